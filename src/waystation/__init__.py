@@ -1,0 +1,1 @@
+"""Waystation: a message broker for networks of brokers, and its Python client."""

@@ -1,0 +1,3 @@
+from waystation.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""Reads `activemq.xml` and ActiveMQ's URIs into typed settings."""

@@ -1,0 +1,1 @@
+"""One broker: queues, topics, transactions, policies, access rules and advisories."""

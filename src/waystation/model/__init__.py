@@ -1,0 +1,1 @@
+"""The broker's vocabulary: messages, destinations, selectors, settings and the store's contract."""

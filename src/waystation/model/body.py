@@ -1,0 +1,60 @@
+"""Message bodies, for the protocols and tools that must look inside one. Routing never does."""
+
+import struct
+import zlib
+from collections.abc import Mapping
+from typing import Final
+
+from waystation.model.errors import PeerError
+from waystation.model.java_text import decode_text, encode_text
+from waystation.model.message import BYTES, MAP, TEXT, Message
+from waystation.model.properties import decode_map, encode_map
+
+MAX_INFLATED_BYTES: Final = 256 << 20
+
+
+def text_message(text: str) -> Message:
+    message = Message(TEXT)
+    raw = encode_text(text)
+    message.content = struct.pack(">i", len(raw)) + raw
+    return message
+
+
+def bytes_message(data: bytes) -> Message:
+    message = Message(BYTES)
+    message.content = data
+    return message
+
+
+def map_message(values: Mapping[str, object]) -> Message:
+    message = Message(MAP)
+    message.content = encode_map(values)
+    return message
+
+
+def body_bytes(message: Message) -> bytes:
+    """The content, inflated if need be. Raises PeerError if it is damaged or inflates past the limit."""
+    content = message.content or b""
+    if not (message.compressed and content):
+        return content
+    inflater = zlib.decompressobj()
+    try:
+        # A compressed bytes message starts with its length (ActiveMQBytesMessage).
+        plain = inflater.decompress(content[4:] if message.kind == BYTES else content, MAX_INFLATED_BYTES)
+    except zlib.error as error:
+        raise PeerError(f"the compressed body of {message.message_id} is damaged: {error}") from None
+    if inflater.unconsumed_tail:
+        raise PeerError(f"the body of {message.message_id} inflates past the limit of {MAX_INFLATED_BYTES} bytes")
+    return plain
+
+
+def body_text(message: Message) -> str | None:
+    """The text of a text message; None if it has no body."""
+    content = body_bytes(message)
+    if len(content) < 4 or content[0] & 0x80:
+        return None
+    return decode_text(content[4:])
+
+
+def body_map(message: Message, typed: bool = False) -> dict[str, object]:
+    return decode_map(body_bytes(message), typed)

@@ -1,0 +1,86 @@
+"""Destinations, and the names that stand for several: composites (`a,b`) and wildcards (`a.*`, `a.>`)."""
+
+from typing import Final
+
+from waystation.model.ids import spell
+from waystation.model.structure import Name
+
+QUEUE: Final = 100
+TOPIC: Final = 101
+TEMP_QUEUE: Final = 102
+TEMP_TOPIC: Final = 103
+
+ADVISORY_PREFIX: Final = "ActiveMQ.Advisory."
+
+_SCHEMES: Final = {QUEUE: "queue", TOPIC: "topic", TEMP_QUEUE: "temp-queue", TEMP_TOPIC: "temp-topic"}
+_KINDS: Final = {scheme: kind for kind, scheme in _SCHEMES.items()}
+
+
+class Destination(Name):
+    def __init__(self, kind: int, name: str) -> None:
+        super().__init__(spell(kind, name))
+        self.kind = kind
+        self.name = name
+        self.is_queue = kind in (QUEUE, TEMP_QUEUE)
+        self.is_temporary = kind in (TEMP_QUEUE, TEMP_TOPIC)
+        self.is_composite = "," in name
+        self.is_advisory = kind == TOPIC and name.startswith(ADVISORY_PREFIX)
+        self.words = [word.strip() for word in name.split(".")]
+        self.is_wildcard = not self.is_composite and ("*" in self.words or ">" in self.words)
+
+    def __str__(self) -> str:
+        return f"{_SCHEMES[self.kind]}://{self.name}"
+
+    def parts(self) -> list["Destination"]:
+        """The members of a composite, each once; of any other destination, itself."""
+        if not self.is_composite:
+            return [self]
+        names = [name.strip() for name in self.name.split(",")]
+        return list(dict.fromkeys([parse_destination(name, self.kind) for name in names if name]))
+
+    def matches(self, other: "Destination") -> bool:
+        """Whether this name or pattern covers all that `other` stands for. As in ActiveMQ, `a.>` covers `a` too."""
+        if self.is_composite:
+            return any(part.matches(other) for part in self.parts())
+        if self.kind != other.kind:
+            return False
+        for index, word in enumerate(self.words):
+            if word == ">":
+                return True
+            if index == len(other.words) or other.words[index] == ">" or word not in ("*", other.words[index]):
+                return False
+        return len(self.words) == len(other.words)
+
+    def overlaps(self, other: "Destination") -> bool:
+        """Whether some destination is covered by both of two names or patterns."""
+        if self.kind != other.kind:
+            return False
+        for mine, theirs in zip([*self.words, ""], [*other.words, ""], strict=False):
+            if ">" in (mine, theirs):
+                return True
+            if mine != theirs and "*" not in (mine, theirs):
+                return False
+        return len(self.words) == len(other.words)
+
+    def owner(self) -> str:
+        """The id of the connection that made a temporary destination, which is named `<connection>:<number>`."""
+        return self.name.rpartition(":")[0]
+
+
+def queue(name: str) -> Destination:
+    return Destination(QUEUE, name)
+
+
+def topic(name: str) -> Destination:
+    return Destination(TOPIC, name)
+
+
+def parse_destination(text: str, default_kind: int = QUEUE) -> Destination:
+    """Reads `topic://news` and its siblings; a bare name is of the default kind."""
+    scheme, separator, name = text.partition("://")
+    if separator and scheme in _KINDS:
+        return Destination(_KINDS[scheme], name)
+    return Destination(default_kind, text)
+
+
+NOWHERE: Final = queue("")

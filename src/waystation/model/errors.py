@@ -1,0 +1,54 @@
+"""What can go wrong through no fault of ours. Our own faults are assertions."""
+
+
+class PeerError(Exception):
+    """The peer broke its protocol. This ends its connection and nothing else."""
+
+
+class RefusedError(Exception):
+    """A well-formed request that the broker turns down. The connection lives on.
+
+    `java_class` is the exception that ActiveMQ's clients expect for it.
+    """
+
+    java_class = "javax.jms.JMSException"
+
+
+class InvalidDestinationError(RefusedError):
+    java_class = "javax.jms.InvalidDestinationException"
+
+
+class DestinationGoneError(InvalidDestinationError):
+    """A temporary destination no longer exists. The text is its URI, which ActiveMQ's bridges look at."""
+
+    java_class = "org.apache.activemq.DestinationDoesNotExistException"
+
+
+class InvalidSelectorError(RefusedError):
+    java_class = "javax.jms.InvalidSelectorException"
+
+
+class InvalidClientIdError(RefusedError):
+    java_class = "javax.jms.InvalidClientIDException"
+
+
+class NoSpaceError(RefusedError):
+    java_class = "javax.jms.ResourceAllocationException"
+
+
+class SecurityError(RefusedError):
+    java_class = "java.lang.SecurityException"
+
+
+class XaError(RefusedError):
+    """The text ends in `xaErrorCode:N`, which is where the Java client looks for the code."""
+
+    java_class = "javax.transaction.xa.XAException"
+
+
+class StoreError(Exception):
+    """The store cannot be opened, or can no longer be trusted. The text says why and what to do."""
+
+
+class DeposedError(StoreError):
+    """Another broker has taken the store over."""

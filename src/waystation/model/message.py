@@ -1,0 +1,180 @@
+"""A message. Its headers are decoded; its properties and its body stay as the producer encoded them."""
+
+from collections.abc import Mapping
+from typing import Final
+
+from mypy_extensions import i64
+
+from waystation.model import infos
+from waystation.model.destination import NOWHERE, Destination
+from waystation.model.errors import PeerError
+from waystation.model.ids import NO_MESSAGE, BrokerId, ConsumerId, MessageId, ProducerId, TransactionId
+from waystation.model.properties import decode_map, encode_map
+from waystation.model.reader import Catalogue, Reader
+from waystation.model.structure import Coder, Command, Structure
+from waystation.model.writer import encode
+
+BARE: Final = 23
+BYTES: Final = 24
+MAP: Final = 25
+OBJECT: Final = 26
+STREAM: Final = 27
+TEXT: Final = 28
+BLOB: Final = 29
+
+DEFAULT_PRIORITY: Final = 4
+OVERHEAD_BYTES: Final = 1024
+"""What ActiveMQ counts for a message beside its properties and body. Producer windows depend on the same sum."""
+
+
+class Message(Command):
+    """Queues and subscribers share one instance, so whoever must change a message changes a `copy`."""
+
+    kind: i64 = BARE
+    producer_id: ProducerId | None = None
+    destination: Destination = NOWHERE
+    transaction_id: TransactionId | None = None
+    original_destination: Destination | None = None
+    message_id: MessageId = NO_MESSAGE
+    original_transaction_id: TransactionId | None = None
+    group_id: str | None = None
+    group_sequence: i64 = 0
+    correlation_id: str | None = None
+    persistent: bool = False
+    expiration: i64 = 0
+    priority: i64 = DEFAULT_PRIORITY
+    reply_to: Destination | None = None
+    timestamp: i64 = 0
+    jms_type: str | None = None
+    content: bytes | None = None
+    encoded_properties: bytes | None = None
+    data_structure: Structure | None = None
+    target_consumer_id: ConsumerId | None = None
+    compressed: bool = False
+    redelivery_counter: i64 = 0
+    broker_path: tuple[BrokerId, ...] = ()
+    arrival: i64 = 0
+    user_id: str | None = None
+    received_by_bridge: bool = False
+    droppable: bool = False
+    cluster: tuple[BrokerId, ...] = ()
+    broker_in_time: i64 = 0
+    broker_out_time: i64 = 0
+    first_for_consumer: bool = False
+    blob_url: str | None = None
+    blob_mime_type: str | None = None
+    blob_deleted_by_broker: bool = False
+
+    _properties: dict[str, object] | None = None
+
+    def __init__(self, kind: i64 = BARE) -> None:
+        self.kind = kind
+
+    def type_code(self) -> i64:
+        return self.kind
+
+    def walk(self, coder: Coder) -> None:
+        super().walk(coder)
+        self.producer_id = coder.optional(self.producer_id, ProducerId)
+        self.destination = coder.optional(self.destination, Destination) or NOWHERE
+        self.transaction_id = coder.optional(self.transaction_id, TransactionId)
+        self.original_destination = coder.optional(self.original_destination, Destination)
+        self.message_id = coder.required(self.message_id, MessageId)
+        self.original_transaction_id = coder.optional(self.original_transaction_id, TransactionId)
+        self.group_id = coder.text(self.group_id)
+        self.group_sequence = coder.int32(self.group_sequence)
+        self.correlation_id = coder.text(self.correlation_id)
+        self.persistent = coder.boolean(self.persistent)
+        self.expiration = coder.int64(self.expiration)
+        self.priority = coder.int8(self.priority)
+        self.reply_to = coder.optional(self.reply_to, Destination)
+        self.timestamp = coder.int64(self.timestamp)
+        self.jms_type = coder.text(self.jms_type)
+        self.content = coder.blob(self.content)
+        self.encoded_properties = coder.blob(self.encoded_properties)
+        self.data_structure = coder.optional(self.data_structure, Structure)
+        if self.data_structure is not None and self.data_structure.type_code() not in MESSAGE_STRUCTURES.makers:
+            raise PeerError(f"a message cannot carry a {type(self.data_structure).__name__}")
+        self.target_consumer_id = coder.optional(self.target_consumer_id, ConsumerId)
+        self.compressed = coder.boolean(self.compressed)
+        self.redelivery_counter = coder.int32(self.redelivery_counter)
+        self.broker_path = coder.array(self.broker_path, BrokerId)
+        self.arrival = coder.int64(self.arrival)
+        self.user_id = coder.text(self.user_id)
+        self.received_by_bridge = coder.boolean(self.received_by_bridge)
+        if coder.version >= 2:
+            self.droppable = coder.boolean(self.droppable)
+        if coder.version >= 3:
+            self.cluster = coder.array(self.cluster, BrokerId)
+            self.broker_in_time = coder.int64(self.broker_in_time)
+            self.broker_out_time = coder.int64(self.broker_out_time)
+        if coder.version >= 10:
+            self.first_for_consumer = coder.boolean(self.first_for_consumer)
+        if self.kind == BLOB:
+            self.blob_url = coder.text(self.blob_url)
+            self.blob_mime_type = coder.text(self.blob_mime_type)
+            self.blob_deleted_by_broker = coder.boolean(self.blob_deleted_by_broker)
+
+    def size(self) -> i64:
+        content, properties = self.content, self.encoded_properties
+        return (
+            OVERHEAD_BYTES + (0 if content is None else len(content)) + (0 if properties is None else len(properties))
+        )
+
+    def properties(self) -> dict[str, object]:
+        """Decoded on first use, for reading only. Properties that cannot be decoded count as none."""
+        if self._properties is None:
+            try:
+                self._properties = decode_map(self.encoded_properties)
+            except PeerError:
+                self._properties = {}
+        return self._properties
+
+    def set_properties(self, changes: Mapping[str, object], without: tuple[str, ...] = ()) -> None:
+        """Adds, replaces and removes properties. The others keep their Java types."""
+        values = decode_map(self.encoded_properties, typed=True) if self.properties() else {}
+        values.update(changes)
+        for name in without:
+            values.pop(name, None)
+        self.encoded_properties = encode_map(values) if values else None
+        self._properties = None
+
+    def copy(self) -> "Message":
+        """Shares the body with the original, and nothing that can change."""
+        content, self.content = self.content, None
+        try:
+            twin = decode_message(encode(self))
+        finally:
+            self.content = content
+        twin.content = content
+        return twin
+
+
+MESSAGE_STRUCTURES: Final = Catalogue(
+    {
+        2: infos.BrokerInfo,
+        3: infos.ConnectionInfo,
+        5: infos.ConsumerInfo,
+        6: infos.ProducerInfo,
+        8: infos.DestinationInfo,
+        9: infos.RemoveSubscriptionInfo,
+        12: infos.RemoveInfo,
+        91: infos.NetworkBridgeFilter,
+        BARE: lambda: Message(BARE),
+        BYTES: lambda: Message(BYTES),
+        MAP: lambda: Message(MAP),
+        OBJECT: lambda: Message(OBJECT),
+        STREAM: lambda: Message(STREAM),
+        TEXT: lambda: Message(TEXT),
+        BLOB: lambda: Message(BLOB),
+    }
+)
+"""Messages, and all that they can carry."""
+
+
+def decode_message(data: bytes) -> Message:
+    """The reverse of `writer.encode`, which is how stores hold messages."""
+    message = Reader(MESSAGE_STRUCTURES).read(data, 0, len(data))
+    if not isinstance(message, Message):
+        raise PeerError(f"expected a message, found a {type(message).__name__}")
+    return message

@@ -1,0 +1,179 @@
+"""Typed maps, as ActiveMQ's MarshallingSupport writes message properties and the bodies of map messages."""
+
+import struct
+from collections.abc import Mapping
+from typing import Final
+
+from waystation.model.errors import PeerError, RefusedError
+from waystation.model.ids import encode_header
+from waystation.model.java_text import decode_text, encode_text
+from waystation.model.reader import Catalogue, Reader
+
+NULL: Final = 0
+BOOLEAN: Final = 1
+BYTE: Final = 2
+CHAR: Final = 3
+SHORT: Final = 4
+INTEGER: Final = 5
+LONG: Final = 6
+DOUBLE: Final = 7
+FLOAT: Final = 8
+STRING: Final = 9
+BYTES: Final = 10
+MAP: Final = 11
+LIST: Final = 12
+BIG_STRING: Final = 13
+
+MAX_NESTING: Final = 32
+
+_NUMBERS: Final = {BYTE: ">Bb", SHORT: ">Bh", INTEGER: ">Bi", LONG: ">Bq", DOUBLE: ">Bd", FLOAT: ">Bf"}
+_NO_STRUCTURES: Final = Catalogue({})
+
+
+class Typed:
+    """A value whose Java type Python would not tell: `Typed(LONG, 7)`, `Typed(CHAR, "é")`."""
+
+    def __init__(self, kind: int, value: int | float | str) -> None:
+        self.kind = kind
+        self.value = value
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Typed) and (self.kind, self.value) == (other.kind, other.value)
+
+    def __hash__(self) -> int:
+        return hash((self.kind, self.value))
+
+    def __repr__(self) -> str:
+        return f"Typed({self.kind}, {self.value!r})"
+
+
+def decode_map(raw: bytes | None, typed: bool = False) -> dict[str, object]:
+    """With `typed`, bytes, chars, shorts, longs and floats come wrapped, so that encoding gives them back."""
+    return _read_map(_reader(raw), typed, 0) if raw else {}
+
+
+def decode_values(raw: bytes, typed: bool = False) -> list[object]:
+    """The body of a stream message: values up to the end."""
+    reader = _reader(raw)
+    values: list[object] = []
+    while reader.left():
+        values.append(_read_value(reader, typed, 0))
+    return values
+
+
+def encode_map(values: Mapping[str, object]) -> bytes:
+    """A plain int is an Integer where it fits and else a Long; a plain float is a Double."""
+    pieces: list[bytes] = []
+    _write_map(pieces, values, 0)
+    return b"".join(pieces)
+
+
+def encode_values(values: list[object]) -> bytes:
+    pieces: list[bytes] = []
+    for value in values:
+        _write_value(pieces, value, 0)
+    return b"".join(pieces)
+
+
+def _reader(raw: bytes) -> Reader:
+    reader = Reader(_NO_STRUCTURES)
+    reader.start(raw, 0, len(raw))
+    return reader
+
+
+def _read_map(reader: Reader, typed: bool, depth: int) -> dict[str, object]:
+    values: dict[str, object] = {}
+    for _ in range(reader.int32(0)):
+        key = decode_text(reader.raw(reader.uint16()))
+        values[key] = _read_value(reader, typed, depth)
+    return values
+
+
+def _read_value(reader: Reader, typed: bool, depth: int) -> object:
+    kind = int(reader.int8(0))
+    if kind == STRING:
+        return decode_text(reader.raw(reader.uint16()))
+    if kind == INTEGER:
+        return reader.int32(0)
+    if kind == BOOLEAN:
+        return reader.boolean(False)
+    if kind == NULL:
+        return None
+    if kind == BIG_STRING:
+        size = reader.int32(0)
+        return None if size < 0 else decode_text(reader.raw(size))
+    if kind == BYTES:
+        return reader.raw(reader.int32(0))
+    if kind in (MAP, LIST):
+        if depth >= MAX_NESTING:
+            raise PeerError(f"a property is nested more than {MAX_NESTING} deep")
+        if kind == MAP:
+            return _read_map(reader, typed, depth + 1)
+        return [_read_value(reader, typed, depth + 1) for _ in range(reader.int32(0))]
+    value = _read_scalar(reader, kind)
+    return Typed(kind, value) if typed and kind != DOUBLE else value
+
+
+def _read_scalar(reader: Reader, kind: int) -> int | float | str:
+    if kind == LONG:
+        return reader.int64(0)
+    if kind == SHORT:
+        return reader.int16()
+    if kind == BYTE:
+        return reader.int8(0)
+    if kind == CHAR:
+        return chr(reader.uint16())
+    if kind == DOUBLE:
+        return float(struct.unpack(">d", reader.raw(8))[0])
+    if kind == FLOAT:
+        return float(struct.unpack(">f", reader.raw(4))[0])
+    raise PeerError(f"unknown property type {kind}")
+
+
+def _write_map(pieces: list[bytes], values: Mapping[str, object], depth: int) -> None:
+    pieces.append(struct.pack(">i", len(values)))
+    for key, value in values.items():
+        raw = encode_header(key)
+        pieces.append(struct.pack(">H", len(raw)) + raw)
+        _write_value(pieces, value, depth)
+
+
+def _write_value(pieces: list[bytes], value: object, depth: int) -> None:
+    if depth > MAX_NESTING:
+        raise RefusedError(f"a property is nested more than {MAX_NESTING} deep")
+    if isinstance(value, str):
+        raw = encode_text(value)
+        short = len(raw) < 0x2000  # where ActiveMQ switches, and other clients' signed lengths stay safe
+        pieces.append(struct.pack(">BH" if short else ">Bi", STRING if short else BIG_STRING, len(raw)) + raw)
+    elif isinstance(value, bytes):
+        pieces.append(struct.pack(">Bi", BYTES, len(value)) + value)
+    elif isinstance(value, dict):
+        pieces.append(bytes((MAP,)))
+        _write_map(pieces, value, depth + 1)
+    elif isinstance(value, list):
+        pieces.append(struct.pack(">Bi", LIST, len(value)))
+        for member in value:
+            _write_value(pieces, member, depth + 1)
+    else:
+        pieces.append(_pack_scalar(value))
+
+
+def _pack_scalar(value: object) -> bytes:
+    if value is None:
+        return bytes((NULL,))
+    if isinstance(value, bool):
+        return bytes((BOOLEAN, value))
+    if isinstance(value, int):
+        typed = Typed(INTEGER if -(1 << 31) <= value < 1 << 31 else LONG, value)
+    elif isinstance(value, float):
+        typed = Typed(DOUBLE, value)
+    elif isinstance(value, Typed):
+        typed = value
+    else:
+        raise RefusedError(f"a message cannot carry a value of type {type(value).__name__}")
+    try:
+        if isinstance(typed.value, str):
+            return struct.pack(">BH", CHAR, ord(typed.value))
+        return struct.pack(_NUMBERS[typed.kind], typed.kind, typed.value)
+    except (struct.error, OverflowError):
+        raise RefusedError(f"{typed.value} is out of range for a message property") from None

@@ -1,0 +1,53 @@
+"""Network connectors."""
+
+from dataclasses import dataclass, field
+
+from waystation.model.destination import Destination
+from waystation.model.settings.transport import Discovery, Endpoint
+
+
+@dataclass(frozen=True)
+class Peer:
+    """One link's far end: any one of these addresses. There are several under `failover:` and `masterslave:`."""
+
+    endpoints: tuple[Endpoint, ...]
+    randomize: bool = False
+
+
+@dataclass(frozen=True)
+class Retry:
+    initial_delay_ms: int = 100  # ActiveMQ waits 1 s at first and 30 s at most, longer than our takeovers
+    max_delay_ms: int = 2_000
+    multiplier: float = 2.0
+    """1 where `useExponentialBackOff` is false."""
+    max_attempts: int = 0
+    """0 is for ever."""
+
+
+@dataclass(frozen=True)
+class NetworkConnector:
+    name: str = "NC"
+    peers: tuple[Peer, ...] = ()
+    discovery: Discovery | None = None
+    retry: Retry = Retry()
+    duplex: bool = False
+    consumer_ttl: int = 1
+    message_ttl: int = 1
+    dynamic_only: bool = False
+    conduit_subscriptions: bool = True
+    decrease_network_consumer_priority: bool = False
+    consumer_priority_base: int = -5
+    suppress_duplicate_queue_subscriptions: bool = False
+    prefetch_size: int = 1000
+    static_bridge: bool = False
+    bridge_temp_destinations: bool = True
+    sync_durable_subs: bool = False
+    excluded: tuple[Destination, ...] = ()
+    dynamically_included: tuple[Destination, ...] = ()
+    statically_included: tuple[Destination, ...] = ()
+    force_durable: tuple[Destination, ...] = ()
+    """The included topics that were written with `?forceDurable=true`."""
+    user: str = ""
+    password: str = field(default="", repr=False)
+    in_doubt_timeout_ms: int | None = 300_000
+    """Ours (`inDoubtTimeout`); None is `never`."""

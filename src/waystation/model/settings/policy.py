@@ -1,0 +1,115 @@
+"""Destination policies and virtual destinations."""
+
+from dataclasses import dataclass
+
+from waystation.model.destination import Destination, queue
+
+
+@dataclass(frozen=True)
+class DeadLetterStrategy:
+    kind: str = "shared"
+    """`shared`, `individual` or `discarding`."""
+    process_expired: bool = True
+    process_non_persistent: bool = False
+    expiration_ms: int = 0
+    shared_queue: Destination = queue("ActiveMQ.DLQ")  # noqa: RUF009  (immutable)
+    queue_prefix: str = "ActiveMQ.DLQ.Queue."
+    topic_prefix: str = "ActiveMQ.DLQ.Topic."
+    queue_suffix: str = ""
+    topic_suffix: str = ""
+    use_queue_for_queue_messages: bool = True
+    use_queue_for_topic_messages: bool = True
+    destination_per_durable_subscriber: bool = False
+
+
+@dataclass(frozen=True)
+class RecoveryPolicy:
+    """What a topic keeps for retroactive subscribers. Each limit that is set applies; last image is a count of 1."""
+
+    max_count: int | None = None
+    max_bytes: int | None = None
+    max_age_ms: int | None = None
+
+
+@dataclass(frozen=True)
+class PolicyEntry:
+    destination: Destination | None = None
+    """None for the default entry."""
+    queue_prefetch: int | None = None
+    queue_browser_prefetch: int | None = None
+    topic_prefetch: int | None = None
+    durable_topic_prefetch: int | None = None
+    use_prefetch_extension: bool = True
+    use_consumer_priority: bool = True
+    strict_order_dispatch: bool = False
+    all_consumers_exclusive: bool = False
+    prioritized_messages: bool = False
+    consumers_before_dispatch_starts: int = 0
+    time_before_dispatch_starts_ms: int = 0
+    memory_limit_bytes: int | None = None
+    producer_flow_control: bool = True
+    memory_only: bool = False
+    """A `vmQueueCursor` or `vmCursor`: the memory limit bounds the backlog, where other cursors go on to disk."""
+    expire_messages_period_ms: int = 30_000
+    """0 leaves expired messages until a consumer comes. Any other value removes them within a second."""
+    dead_letter: DeadLetterStrategy = DeadLetterStrategy()
+    pending_limit: int | None = None
+    pending_limit_multiplier: float | None = None
+    """Of the subscriber's prefetch."""
+    recovery: RecoveryPolicy | None = None
+    always_retroactive: bool = False
+    gc_inactive_destinations: bool = False
+    gc_with_network_consumers: bool = False
+    inactive_timeout_before_gc_ms: int = 60_000
+    max_destinations: int | None = None
+    advisory_for_consumed: bool = False
+    advisory_for_delivery: bool = False
+    advisory_for_discarding_messages: bool = False
+    advisory_for_slow_consumers: bool = False
+    advisory_for_fast_producers: bool = False
+    advisory_when_full: bool = False
+    send_advisory_if_no_consumers: bool = False
+    include_body_for_advisory: bool = False
+    replay_when_no_consumers: bool = True  # false in ActiveMQ, which is what strands messages
+    replay_delay_ms: int = 1_000
+
+
+@dataclass(frozen=True)
+class VirtualTopic:
+    name: str = "VirtualTopic.>"
+    prefix: str = "Consumer.*."
+    postfix: str = ""
+    selector_aware: bool = False
+    local: bool = False
+    set_original_destination: bool = True
+
+
+@dataclass(frozen=True)
+class Forward:
+    destination: Destination
+    selector: str = ""
+
+
+@dataclass(frozen=True)
+class CompositeDestination:
+    """A `compositeQueue` or `compositeTopic`."""
+
+    destination: Destination
+    forward_to: tuple[Forward, ...] = ()
+    forward_only: bool = True
+    send_when_not_matched: bool = False
+
+
+@dataclass(frozen=True)
+class MirroredQueue:
+    prefix: str = "VirtualTopic.Mirror."
+    postfix: str = ""
+
+
+@dataclass(frozen=True)
+class SystemUsage:
+    memory_limit_bytes: int = 512 << 20
+    store_limit_bytes: int = 100 << 30
+    temp_limit_bytes: int = 50 << 30
+    send_fail_if_no_space: bool = False
+    send_fail_if_no_space_after_ms: int = 0

@@ -1,0 +1,85 @@
+"""Listeners, the addresses that are dialled, and TLS."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class WireFormatSettings:
+    """The `wireFormat.*` options of a URI."""
+
+    version: int = 12
+    max_frame_bytes: int = 100 << 20  # ActiveMQ has no limit of its own, but its stock file sets this one
+    max_inactivity_ms: int = 30_000
+    initial_delay_ms: int = 10_000
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    """An OpenWire address to dial."""
+
+    host: str
+    port: int
+    tls: bool = False
+    verify_host_name: bool = True
+    connect_timeout_ms: int = 30_000
+    wire_format: WireFormatSettings = WireFormatSettings()
+
+    def __str__(self) -> str:
+        host = f"[{self.host}]" if ":" in self.host else self.host
+        return f"{'ssl' if self.tls else 'tcp'}://{host}:{self.port}"
+
+
+@dataclass(frozen=True)
+class Discovery:
+    """A `multicast:` or `zeroconf:` group. For multicast, `host` and `port` are where the datagrams go."""
+
+    scheme: str
+    group: str = "default"
+    host: str = "239.255.2.3"
+    port: int = 6155
+    interface: str = ""
+    time_to_live: int = 1
+    keep_alive_interval_ms: int = 500
+
+
+@dataclass(frozen=True)
+class TransportConnector:
+    name: str
+    protocol: str
+    """`openwire`, `stomp`, `amqp`, `mqtt`, `ws` or `auto`."""
+    host: str
+    port: int
+    tls: bool = False
+    need_client_auth: bool = False
+    want_client_auth: bool = False
+    tls_protocols: tuple[str, ...] = ()
+    maximum_connections: int | None = None
+    wire_format: WireFormatSettings = WireFormatSettings()
+    discovery: Discovery | None = None
+    update_cluster_clients: bool = False
+    rebalance_cluster_clients: bool = False
+    update_cluster_clients_on_remove: bool = False
+    update_cluster_filter: tuple[str, ...] = ()
+    """Regular expressions; a peer is named to clients if one matches its whole broker name."""
+    allow_link_stealing: bool = False
+    heart_beat_grace_multiplier: float = 2.0  # ActiveMQ's 1.0 drops STOMP clients that are merely punctual
+    default_heart_beat_ms: tuple[int, int] = (0, 0)
+    text_by_content_type: bool = False
+    """Ours (`transport.textByContentType`): a STOMP `text/*` body is a text message despite `content-length`."""
+    default_keep_alive_ms: int = 0
+    """For MQTT clients that ask for none."""
+
+
+@dataclass(frozen=True)
+class KeyStore:
+    path: Path
+    password: str = ""
+    type: str = ""
+
+
+@dataclass(frozen=True)
+class SslContext:
+    key_store: KeyStore | None = None
+    key_password: str = ""
+    trust_store: KeyStore | None = None

@@ -1,0 +1,1 @@
+"""One connection state machine per protocol."""

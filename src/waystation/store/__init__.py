@@ -1,0 +1,1 @@
+"""Where persistent messages are kept: memory, the journal or PostgreSQL."""

@@ -1,0 +1,1 @@
+"""OpenWire: its commands, framing and negotiation."""

@@ -1,0 +1,72 @@
+"""Cuts a stream of bytes into OpenWire commands. It resumes at any byte, and copies only frames that straddle reads."""
+
+from typing import Final
+
+from librt.strings import read_i32_be
+from mypy_extensions import i64
+
+from waystation.model.errors import PeerError
+from waystation.model.reader import Reader
+from waystation.model.structure import Structure
+from waystation.wire.openwire.commands import COMMANDS
+
+OPENING_FRAME_BYTES: Final = 65536
+"""The limit on a frame until the peer has shown that it speaks OpenWire."""
+
+_MAX_PIECES: Final = 4096
+
+
+class FrameReader:
+    def __init__(self) -> None:
+        self.reader = Reader(COMMANDS)
+        self.max_frame_bytes: i64 = OPENING_FRAME_BYTES
+        self._data = b""
+        self._at: i64 = 0
+        self._pieces: list[bytes] = []  # the start of a frame whose end has not come
+        self._joined: i64 = 0  # how many of them are already joined runs of small reads
+        self._missing: i64 = 0
+
+    def feed(self, data: bytes) -> None:
+        self._data = self._data[self._at :] + data if self._at < len(self._data) else data
+        self._at = 0
+
+    def unread_bytes(self) -> i64:
+        return len(self._data) - self._at
+
+    def next(self) -> Structure | None:
+        """The next whole command, if there is one."""
+        if self._missing == 0:
+            data, start = self._data, self._at + 4
+            if start > len(data):
+                self._data, self._at = data[self._at :], 0
+                return None
+            size = i64(read_i32_be(data, self._at))
+            if not 0 < size <= self.max_frame_bytes:
+                raise PeerError(self._complain(size))
+            if start + size <= len(data):
+                self._at = start + size
+                return self.reader.read(data, start, self._at)
+            self._at, self._missing = start, size
+        return self._gather()
+
+    def _gather(self) -> Structure | None:
+        piece = self._data[self._at : self._at + self._missing]
+        self._at += len(piece)
+        self._missing -= len(piece)
+        self._pieces.append(piece)
+        if self._missing:
+            self._data, self._at = b"", 0
+            if len(self._pieces) - self._joined > _MAX_PIECES:  # a peer that drips bytes must not cost an object each
+                self._pieces[self._joined :] = [b"".join(self._pieces[self._joined :])]
+                self._joined += 1
+            return None
+        frame = b"".join(self._pieces)
+        self._pieces.clear()
+        self._joined = 0
+        return self.reader.read(frame, 0, len(frame))
+
+    def _complain(self, size: i64) -> str:
+        start = self._data[self._at : self._at + 8]
+        if self.max_frame_bytes == OPENING_FRAME_BYTES and start[0] != 0:
+            return f"the peer does not speak OpenWire: it sent {start!r}"
+        return f"a frame of {size} bytes is past the limit of {self.max_frame_bytes} (wireFormat.maxFrameSize)"

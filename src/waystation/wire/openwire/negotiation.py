@@ -1,0 +1,65 @@
+"""The opening exchange of `WireFormatInfo`, and the keep-alive rule that it settles.
+
+Tight encoding, the marshalling cache, stack traces and frames without a size each need both ends to agree. We offer
+none of them, so one codec serves every peer.
+"""
+
+from dataclasses import dataclass, field
+from typing import Final
+
+from waystation.model.errors import PeerError
+from waystation.model.properties import LONG, Typed, decode_map, encode_map
+from waystation.model.structure import NEWEST_VERSION
+from waystation.model.version import PRODUCT, VERSION
+from waystation.wire.openwire.commands import WireFormatInfo
+
+OLDEST_VERSION: Final = 1
+DEFAULT_MAX_FRAME_BYTES: Final = 100 << 20
+
+
+@dataclass
+class WireFormat:
+    """What one end offers, or what both have agreed on. An inactivity of 0 switches keep-alives off."""
+
+    version: int = NEWEST_VERSION
+    max_frame_bytes: int = DEFAULT_MAX_FRAME_BYTES
+    max_inactivity_ms: int = 30_000
+    initial_delay_ms: int = 10_000
+    extras: dict[str, object] = field(default_factory=dict)
+    """Further properties: in an offer our own, in an agreement all of the peer's."""
+
+    def offer(self) -> WireFormatInfo:
+        properties: dict[str, object] = {
+            "TightEncodingEnabled": False,
+            "CacheEnabled": False,
+            "CacheSize": 0,
+            "StackTraceEnabled": False,
+            "SizePrefixDisabled": False,
+            "TcpNoDelayEnabled": True,
+            "MaxFrameSize": Typed(LONG, self.max_frame_bytes),
+            "MaxFrameSizeEnabled": True,
+            "MaxInactivityDuration": Typed(LONG, self.max_inactivity_ms),
+            "MaxInactivityDurationInitalDelay": Typed(LONG, self.initial_delay_ms),  # sic
+            "ProviderName": PRODUCT,
+            "ProviderVersion": VERSION,
+        }
+        return WireFormatInfo(self.version, encode_map(properties | self.extras))
+
+    def agree(self, theirs: WireFormatInfo) -> "WireFormat":
+        if theirs.version < OLDEST_VERSION:
+            raise PeerError(
+                f"OpenWire version {theirs.version} is not served; {OLDEST_VERSION} to {NEWEST_VERSION} are"
+            )
+        properties = decode_map(theirs.encoded_properties)
+        return WireFormat(
+            min(self.version, theirs.version),
+            min(self.max_frame_bytes, _amount(properties, "MaxFrameSize") or self.max_frame_bytes),
+            min(self.max_inactivity_ms, _amount(properties, "MaxInactivityDuration")),
+            min(self.initial_delay_ms, _amount(properties, "MaxInactivityDurationInitalDelay")),
+            properties,
+        )
+
+
+def _amount(properties: dict[str, object], name: str) -> int:
+    value = properties.get(name)
+    return max(value, 0) if isinstance(value, int) else 0
