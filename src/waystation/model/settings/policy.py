@@ -12,7 +12,7 @@ class DeadLetterStrategy:
     process_expired: bool = True
     process_non_persistent: bool = False
     expiration_ms: int = 0
-    shared_queue: Destination = queue("ActiveMQ.DLQ")  # noqa: RUF009  (immutable)
+    shared_queue: Destination = queue("ActiveMQ.DLQ")
     queue_prefix: str = "ActiveMQ.DLQ.Queue."
     topic_prefix: str = "ActiveMQ.DLQ.Topic."
     queue_suffix: str = ""
