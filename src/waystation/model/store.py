@@ -10,9 +10,10 @@ as a commit or "store the message and its mark", needs no further protocol.
 
 from collections.abc import Callable
 
-from mypy_extensions import i64
+from mypy_extensions import i64, mypyc_attr
 
 
+@mypyc_attr(allow_interpreted_subclasses=True)
 class Backlog:
     """Is told of the messages that a store holds."""
 
@@ -20,6 +21,7 @@ class Backlog:
         raise NotImplementedError
 
 
+@mypyc_attr(allow_interpreted_subclasses=True)
 class Store:
     identity: str = ""
     """Random, made with the store. A standby shares it with its master; a wiped or in-memory store has a new one."""
@@ -41,6 +43,7 @@ class Store:
         raise NotImplementedError
 
     def remove(self, number: i64) -> None:
+        """Does nothing if there is no such message."""
         raise NotImplementedError
 
     def read(self, number: i64) -> bytes:
@@ -62,6 +65,13 @@ class Store:
         """Tells of every message, in rising order of number, without reading its data."""
         raise NotImplementedError
 
+    def adopt_identity(self, identity: str, last_number: i64 = 0) -> None:
+        """Makes this store the continuation of an exported one. It is a write, and part of the open batch.
+
+        `last_number` is raised to the given one, so call this after the last `add` of the import.
+        """
+        raise NotImplementedError
+
     def flush(self, sync: bool, on_durable: Callable[[], None]) -> None:
         """Closes the open batch and writes it out.
 
@@ -72,6 +82,7 @@ class Store:
         raise NotImplementedError
 
 
+@mypyc_attr(allow_interpreted_subclasses=True)
 class Spool:
     """Scratch space for the data of non-persistent messages that do not fit in memory. A restart empties it."""
 

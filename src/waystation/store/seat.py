@@ -1,0 +1,59 @@
+"""The server's door to a store: it waits its turn, holds the store as master, and lets go."""
+
+import os
+from collections.abc import Callable
+from typing import Protocol
+
+from waystation.model.errors import StoreError
+from waystation.model.settings.persistence import HaPolicy, JournalSettings, PostgresSettings, StoreSettings
+from waystation.model.store import Store
+from waystation.store.memory import MemoryStore
+
+
+class Seat(Protocol):
+    """One term as master. To stand again after `release`, open a new seat."""
+
+    description: str
+    """For the log. It holds no password."""
+
+    async def acquire(self, on_standby: Callable[[], None]) -> Store:
+        """Returns when this broker is master. Calls `on_standby` once if it has to wait. May be cancelled."""
+
+    async def release(self, stopping: bool = True) -> None:
+        """Syncs if it still may, and lets go. `stopping` tells a shutdown from stepping down."""
+
+
+class MemorySeat:
+    description = "memory (messages do not survive a restart)"
+
+    async def acquire(self, on_standby: Callable[[], None]) -> Store:
+        return MemoryStore(os.urandom(16).hex())
+
+    async def release(self, stopping: bool = True) -> None:
+        """Nobody can be waiting for this store."""
+
+
+def open_seat(
+    settings: StoreSettings,
+    limit_bytes: int,
+    on_failure: Callable[[StoreError], None],
+    ha_policy: HaPolicy | None = None,
+    wipe: bool = False,
+) -> Seat:
+    """Touches nothing until `acquire`. A `limit_bytes` of 0 means no limit, and `wipe` empties the store once held.
+
+    `on_failure` hears of what goes wrong between turns of the loop. After a DeposedError the server drops its
+    clients, calls `release(stopping=False)` and opens a new seat.
+    """
+    seat: Seat
+    if isinstance(settings, JournalSettings):
+        from waystation.store.journal.seat import JournalSeat
+
+        seat = JournalSeat(settings, limit_bytes, on_failure, ha_policy, wipe)
+    elif isinstance(settings, PostgresSettings):
+        from waystation.store.postgres.seat import PostgresSeat
+
+        seat = PostgresSeat(settings, limit_bytes, on_failure, wipe)
+    else:
+        seat = MemorySeat()
+    return seat
