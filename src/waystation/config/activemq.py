@@ -1,0 +1,117 @@
+"""An activemq.xml, from its beans to the settings of its broker."""
+
+import platform
+import re
+from pathlib import Path
+
+from waystation.config import values
+from waystation.config.binding import Binder, Item, kind_of, report
+from waystation.config.console import read_console
+from waystation.config.destinations import read_destination, read_interceptors
+from waystation.config.document import Node
+from waystation.config.findings import Findings, Place, suggestion
+from waystation.config.listeners import read_listener, refuse_shared_ports
+from waystation.config.networks import read_network_connector
+from waystation.config.plugins import read_plugins
+from waystation.config.policies import read_policies, read_usage
+from waystation.config.spring import Spring
+from waystation.config.stores import read_store
+from waystation.config.table import TABLE
+from waystation.config.table.rules import HONOURED, JAVA
+from waystation.config.tls import read_ssl_context
+from waystation.model.settings.broker import BrokerSettings
+
+Places = dict[object, Place]
+"""Where each listener and network connector was written; the broker itself is under its name."""
+
+
+def read_activemq(root: Node, spring: Spring, console: str | None, places: Places) -> BrokerSettings | None:
+    findings = spring.findings
+    spring.collect(root)
+    brokers = [node for node in spring.top_level if kind_of(node) == "broker"]
+    if not brokers:
+        if not findings.failed:
+            near = next((node for node in spring.top_level if suggestion(node.name, ["broker"])), None)
+            hint = f"; did you mean that for <{near.name}>?" if near else ""
+            findings.error((near or root).place, f"there is no <broker> element{hint}")
+        return None
+    for extra in brokers[1:]:
+        findings.error(extra.place, "a process runs one broker; give this one a file of its own")
+    binder = Binder(spring)
+    broker = binder.bind(brokers[0])
+    for node in spring.top_level:
+        if node not in binder.used and kind_of(node) != "broker":
+            _report_stray(node, findings)
+    return _settings(broker, Path(root.place.file), spring, console, places)
+
+
+def _report_stray(node: Node, findings: Findings) -> None:
+    kind = kind_of(node)
+    if kind in TABLE and TABLE[kind].rule.support != HONOURED:
+        report(TABLE[kind].rule, f"<{kind}>", node.place, findings)
+    elif node.name != "bean" and "id" not in node.attributes and (kind in TABLE or kind in TABLE["broker"].rules):
+        findings.error(node.place, f"<{kind}> belongs inside <broker>")
+    elif kind in TABLE:
+        findings.note(node.place, f"this {kind} has no effect: the broker does not refer to it")
+    else:
+        findings.warning(node.place, f"{kind!r} is left out: {JAVA}")
+
+
+def _settings(broker: Item, file: Path, spring: Spring, console: str | None, places: Places) -> BrokerSettings:
+    findings = spring.findings
+    name = broker_name(broker, findings)
+    places[name] = broker.at("name")
+    data_directory = broker.get("data_directory") or values.path(str(BrokerSettings.data_directory))
+    listeners = [
+        (listener, item.at("uri"))
+        for item in broker.all("transportConnectors")
+        if (listener := read_listener(item, findings))
+    ]
+    refuse_shared_ports(listeners, findings)
+    if not listeners and not findings.failed:
+        findings.warning(broker.at("transportConnectors"), "the broker has no listener, so no client can connect")
+    taken: set[str] = set()
+    links = [
+        (connector, item.at("uri"))
+        for item in broker.all("networkConnectors")
+        if (connector := read_network_connector(item, taken, findings))
+    ]
+    places.update(listeners)
+    places.update(links)
+    secure_links = (place for link, place in links if any(end.tls for peer in link.peers for end in peer.endpoints))
+    declared = filter(None, (read_destination(item, findings) for item in broker.all("destinations")))
+    plugins = read_plugins(broker, spring)
+    return broker.make(
+        BrokerSettings,
+        name=name,
+        source=file.absolute(),
+        data_directory=data_directory,
+        store=read_store(broker, data_directory / name, findings),
+        transport_connectors=tuple(listener for listener, _ in listeners),
+        network_connectors=tuple(link for link, _ in links),
+        console=read_console(broker.one("managementContext"), console, spring),
+        ssl_context=read_ssl_context(
+            broker.one("sslContext"),
+            spring,
+            listener=next((place for listener, place in listeners if listener.tls), None),
+            link=next(secure_links, None),
+        ),
+        destinations=tuple(part for destination in declared for part in destination.parts()),
+        policies=read_policies(broker, findings),
+        usage=read_usage(broker),
+        plugins=plugins,
+        scheduler_support=broker.get("scheduler_support", False) or plugins.redelivery is not None,
+        **read_interceptors(broker, findings),
+    )
+
+
+def broker_name(broker: Item, findings: Findings) -> str:
+    written = broker.get("name", BrokerSettings.name)
+    if written == BrokerSettings.name and broker.get("useLocalHostBrokerName"):
+        written = platform.node()
+    name = re.sub(r"[^a-zA-Z0-9._:-]", "_", written)  # BrokerService.setBrokerName
+    if name != written:
+        findings.warning(
+            broker.at("name"), f"the broker is named {name!r}, since {written!r} has characters not allowed"
+        )
+    return name

@@ -1,0 +1,87 @@
+"""Destinations as a file names them, and the virtual ones."""
+
+from typing import Any, Final
+
+from waystation.config.binding import Item
+from waystation.config.findings import Findings
+from waystation.model.destination import QUEUE, TEMP_QUEUE, TEMP_TOPIC, TOPIC, Destination
+from waystation.model.settings.policy import CompositeDestination, Forward, MirroredQueue, VirtualTopic
+
+_KINDS: Final = {"queue": QUEUE, "topic": TOPIC, "tempQueue": TEMP_QUEUE, "tempTopic": TEMP_TOPIC}
+
+
+def read_destination(item: Item, findings: Findings) -> Destination | None:
+    """A `<queue>` or one of its siblings."""
+    if item.kind not in _KINDS:
+        findings.error(item.place, f"<{item.kind}> belongs in <forwardTo>")
+        return None
+    written = item.require("name", findings, "physicalName")
+    if written is None:
+        return None
+    name, _, options = written.partition("?")
+    if options and options.lower() not in ("forcedurable=true", "forcedurable=false"):
+        findings.warning(item.at("name"), f"the destination's options {options!r} are not supported")
+    return Destination(_KINDS[item.kind], name)
+
+
+def matched_destination(entry: Item, findings: Findings) -> Destination | None:
+    """What an entry with `queue=`, `topic=` or their like is for."""
+    written = [
+        name for name in ("destination", *sorted(_KINDS)) if name in entry.places and entry.get(name) is not False
+    ]
+    if not written:
+        findings.error(entry.place, f"<{entry.kind}> needs a queue or a topic")
+        return None
+    name = written[-1]  # XBean sets attributes in alphabetical order, each over the one before
+    if len(written) > 1:
+        findings.warning(entry.place, f"only {name} counts here, as in ActiveMQ; write one <{entry.kind}> for each")
+    if name == "destination":
+        inner = entry.one(name)
+        return read_destination(inner, findings) if inner else None
+    value = entry.get(name)
+    return None if value is None else Destination(_KINDS[name], ">" if value is True else value)
+
+
+def read_interceptors(broker: Item, findings: Findings) -> dict[str, Any]:
+    """The fields of `BrokerSettings` that `destinationInterceptors` decides."""
+    if "destinationInterceptors" not in broker.places:
+        return {
+            "virtual_topics": (VirtualTopic(),) if broker.get("useVirtualTopics", True) else (),
+            "mirrored_queue": MirroredQueue() if broker.get("useMirroredQueues") else None,
+        }
+    # BrokerService makes its default interceptors only if the file has no list of its own.
+    interceptors = broker.all("destinationInterceptors")
+    virtual = [each for interceptor in interceptors for each in interceptor.all("virtualDestinations")]
+    mirrors = [each for each in interceptors if each.kind == "mirroredQueue"]
+    if len(mirrors) > 1:
+        findings.error(mirrors[1].place, "there can be only one <mirroredQueue>")
+    if broker.get("useMirroredQueues") and not mirrors:
+        findings.warning(
+            broker.at("useMirroredQueues"),
+            "useMirroredQueues does nothing beside <destinationInterceptors>, as in ActiveMQ; add "
+            "<mirroredQueue/> there",
+        )
+    composites = [_composite(each, findings) for each in virtual if each.kind != "virtualTopic"]
+    return {
+        # VirtualTopic's own default name is ">": only the broker's default interceptor narrows it.
+        "virtual_topics": tuple(
+            each.make(VirtualTopic, name=each.get("name", ">")) for each in virtual if each.kind == "virtualTopic"
+        ),
+        "composite_destinations": tuple(filter(None, composites)),
+        "mirrored_queue": mirrors[0].make(MirroredQueue) if mirrors else None,
+    }
+
+
+def _composite(item: Item, findings: Findings) -> CompositeDestination | None:
+    name = item.require("name", findings)
+    forwards = []
+    for target in item.all("forwardTo"):
+        read = matched_destination if target.kind == "filteredDestination" else read_destination
+        if destination := read(target, findings):
+            forwards += [Forward(part, target.get("selector", "")) for part in destination.parts()]
+    if not item.all("forwardTo") and item.get("forward_only", True):
+        findings.warning(item.place, f"<{item.kind}> forwards to nothing, so its messages are dropped")
+    if name is None:
+        return None
+    kind = QUEUE if item.kind == "compositeQueue" else TOPIC
+    return item.make(CompositeDestination, destination=Destination(kind, name), forward_to=tuple(forwards))

@@ -1,0 +1,71 @@
+"""Finding and reading the files that a configuration consists of."""
+
+import os
+import re
+import stat
+from pathlib import Path
+from typing import Final
+from urllib.parse import unquote
+
+MAX_FILE_BYTES: Final = 16 << 20
+
+_ENTRY: Final = re.compile(r"((?:\\.|[^\\=:\s])*)\s*[=:]?\s*(.*)", re.S)
+_ESCAPE: Final = re.compile(r"\\(u[0-9A-Fa-f]{4}|.)")
+_CONTROLS: Final = {"t": "\t", "n": "\n", "r": "\r", "f": "\f"}
+
+
+class UnreadableError(Exception):
+    """A file cannot be read. The text names it and says why."""
+
+
+def locate(resource: str, folder: Path) -> Path:
+    """The file behind a Spring resource. `file:` is relative to the working directory, all else to `folder`."""
+    scheme, _, rest = resource.partition(":")
+    if scheme == "file":
+        return Path(os.path.abspath(unquote(re.sub("^//(localhost)?(?=/)", "", rest))))
+    return Path(os.path.abspath(folder / (rest.lstrip("/") if scheme in ("classpath", "classpath*") else resource)))
+
+
+def read_bytes(path: Path) -> bytes:
+    try:
+        if stat.S_ISDIR(path.stat().st_mode):
+            raise UnreadableError(f"{str(path)!r} is a directory, not a file")
+        with path.open("rb") as file:
+            data = file.read(MAX_FILE_BYTES + 1)
+    except OSError as error:
+        raise UnreadableError(f"cannot read {str(path)!r}: {error.strerror}") from None
+    except ValueError as error:
+        raise UnreadableError(f"cannot read {str(path)!r}: {error}") from None
+    if len(data) > MAX_FILE_BYTES:
+        raise UnreadableError(f"{str(path)!r} is larger than the limit of {MAX_FILE_BYTES >> 20} MiB")
+    return data
+
+
+def read_text(path: Path) -> str:
+    try:
+        return re.sub("\r\n?", "\n", read_bytes(path).decode("utf-8-sig"))
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise UnreadableError(f"line {line} of {str(path)!r} is not UTF-8; save the file as UTF-8") from None
+
+
+def read_properties(path: Path) -> dict[str, str]:
+    """A Java properties file. Unlike Java, it drops the spaces at the end of a line."""
+    entries = {}
+    pieces: list[str] = []
+    for line in [*map(str.strip, read_text(path).split("\n")), ""]:
+        if not pieces and line[:1] in ("", "#", "!"):
+            continue
+        if (len(line) - len(line.rstrip("\\"))) % 2:
+            pieces.append(line[:-1])
+            continue
+        match = _ENTRY.fullmatch("".join([*pieces, line]))
+        assert match
+        entries[_unescape(match[1])] = _unescape(match[2])
+        pieces = []
+    return entries
+
+
+def _unescape(text: str) -> str:
+    halves = _ESCAPE.sub(lambda m: chr(int(m[1][1:], 16)) if len(m[1]) > 1 else _CONTROLS.get(m[1], m[1]), text)
+    return halves.encode("utf-16", "surrogatepass").decode("utf-16", "replace")

@@ -1,0 +1,144 @@
+"""`networkConnector`."""
+
+from typing import Final
+
+from waystation.config.binding import Item, bind_options
+from waystation.config.destinations import read_destination
+from waystation.config.findings import Findings, Place, suggestion
+from waystation.config.listeners import DISCOVERY_SCHEMES, read_discovery, wire_format
+from waystation.config.uri import Uri
+from waystation.model.destination import Destination
+from waystation.model.settings.network import NetworkConnector, Peer, Retry
+from waystation.model.settings.transport import Endpoint
+
+_DIALLED: Final = ("tcp", "nio", "ssl", "nio+ssl", "auto", "auto+nio", "auto+ssl", "auto+nio+ssl")
+_THIS_MACHINE: Final = {"0.0.0.0": "127.0.0.1", "::": "::1"}
+_PASSED_DOWN: Final = ("discovered.", "nested.")
+
+
+def read_network_connector(item: Item, taken: set[str], findings: Findings) -> NetworkConnector | None:
+    """`taken` has the names of the broker's earlier connectors, and gains this one's."""
+    uri: Uri | None = item.require("uri", findings)
+    if uri is None:
+        return None
+    place = item.at("uri")
+    own, passed_down = _divide(uri.options)
+    peers: list[Peer] = []
+    discovery = None
+    if uri.scheme in ("static", "simple"):
+        options = bind_options("static:", own, place, findings)
+        peers = [_peer(component, passed_down, place, findings) for component in uri.components]
+    elif uri.scheme == "masterslave":
+        options = bind_options("masterslave:", own, place, findings)
+        peers = [Peer(_endpoints(uri.components, passed_down, place, findings), options.get("randomize", False))]
+    elif uri.scheme in DISCOVERY_SCHEMES:
+        discovery, options = read_discovery(uri, own, place, findings)
+        if passed_down:
+            findings.warning(place, "discovered.* options are not supported for peers that discovery finds")
+    else:
+        findings.error(place, _wrong_scheme(uri.scheme))
+        return None
+    if not uri.components and discovery is None:
+        findings.warning(place, "the connector names no peer, so it does nothing")
+    if "networkTTL" in item.values:
+        _apply_network_ttl(item, findings)
+    statically = _listed(item, "staticallyIncludedDestinations", findings)
+    dynamically = _listed(item, "dynamicallyIncludedDestinations", findings)
+    if item.get("static_bridge") and not statically:
+        findings.warning(
+            item.at("static_bridge"), "a staticBridge without staticallyIncludedDestinations carries nothing"
+        )
+    return item.make(
+        NetworkConnector,
+        name=_unique_name(item, taken, findings),
+        peers=tuple(dict.fromkeys(peer for peer in peers if peer.endpoints)),
+        discovery=discovery,
+        retry=_retry(options),
+        excluded=tuple(_listed(item, "excludedDestinations", findings)),
+        dynamically_included=tuple(dynamically),
+        statically_included=tuple(statically),
+        force_durable=tuple(name for name, forced in [*dynamically.items(), *statically.items()] if forced),
+    )
+
+
+def _wrong_scheme(scheme: str) -> str:
+    if scheme in (*_DIALLED, "failover"):
+        return f"a connector's URI cannot start with {scheme}:; wrap it as static:({scheme}:...)"
+    return f"{scheme}: discovery is not supported" + (
+        suggestion(scheme, ("static", "masterslave", *DISCOVERY_SCHEMES))
+        or "; list the peers in static:(...), or use multicast: or zeroconf:"
+    )
+
+
+def _divide(options: dict[str, str]) -> tuple[dict[str, str], dict[str, str]]:
+    """A composite's own options, and those for the URIs inside it."""
+    own = {name: value for name, value in options.items() if not name.startswith(_PASSED_DOWN)}
+    return own, {name.partition(".")[2]: value for name, value in options.items() if name not in own}
+
+
+def _peer(uri: Uri, inherited: dict[str, str], place: Place, findings: Findings) -> Peer:
+    if uri.scheme not in ("failover", "masterslave"):
+        return Peer(_endpoints((uri,), inherited, place, findings))
+    own, passed_down = _divide(uri.options)
+    randomize = bind_options("failover:", own, place, findings).get("randomize", uri.scheme == "failover")
+    if not uri.components:
+        findings.error(place, f"{uri.scheme}: names no address")
+    return Peer(_endpoints(uri.components, inherited | passed_down, place, findings), randomize)
+
+
+def _endpoints(
+    uris: tuple[Uri, ...], inherited: dict[str, str], place: Place, findings: Findings
+) -> tuple[Endpoint, ...]:
+    endpoints = []
+    for uri in uris:
+        if uri.scheme not in _DIALLED:
+            hint = suggestion(uri.scheme, (*_DIALLED, "failover")) or "; use tcp: or ssl:"
+            findings.error(place, f"a link cannot be made over {uri.scheme}: here{hint}")
+        elif not uri.host or not uri.port:
+            findings.error(place, f"a peer needs a host and a port, as in {uri.scheme}://{uri.host or 'host'}:61616")
+        else:
+            if uri.path.strip("/"):
+                findings.warning(place, f"the local address {uri.path!r} is not supported: the system chooses one")
+            options = bind_options("a peer's URI", inherited | uri.options, place, findings)
+            host, tls = _THIS_MACHINE.get(uri.host, uri.host), uri.scheme.endswith("ssl")
+            endpoints.append(
+                options.make(Endpoint, host=host, port=uri.port, tls=tls, wire_format=wire_format(options))
+            )
+    return tuple(endpoints)
+
+
+def _retry(options: Item) -> Retry:
+    # Our defaults are shorter than ActiveMQ's, and must not undercut the one delay that a file gives.
+    longest = options.get("max_delay_ms", max(Retry.max_delay_ms, options.get("initial_delay_ms", 0)))
+    multiplier = options.get("multiplier", Retry.multiplier) if options.get("useExponentialBackOff", True) else 1.0
+    return options.make(Retry, max_delay_ms=longest, multiplier=max(1.0, multiplier))
+
+
+def _apply_network_ttl(item: Item, findings: Findings) -> None:
+    # XBean sets attributes in alphabetical order, so networkTTL comes last and overwrites the other two.
+    for field, name in (("consumer_ttl", "consumerTTL"), ("message_ttl", "messageTTL")):
+        if item.get(field, item.get("networkTTL")) != item.get("networkTTL"):
+            findings.warning(item.at(field), f"{name} is overridden by networkTTL, as in ActiveMQ; remove one of them")
+        item.values[field] = item.get("networkTTL")
+
+
+def _unique_name(item: Item, taken: set[str], findings: Findings) -> str:
+    """A link's stored state is filed under its connector's name."""
+    name: str = item.get("name", NetworkConnector.name)
+    if name in taken:
+        written, name = name, f"{name}#{len(taken) + 1}"
+        findings.warning(
+            item.place, f"an earlier connector is named {written!r} too, so this one is {name!r}; name each"
+        )
+    taken.add(name)
+    return name
+
+
+def _listed(item: Item, wrapper: str, findings: Findings) -> dict[Destination, bool]:
+    """Each destination of a list, and whether it has `?forceDurable=true`."""
+    listed = {}
+    for entry in item.all(wrapper):
+        if destination := read_destination(entry, findings):
+            forced = "forcedurable=true" in entry.get("name").lower().partition("?")[2]
+            listed |= {part: forced and not part.is_queue for part in destination.parts()}
+    return listed

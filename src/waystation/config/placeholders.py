@@ -1,0 +1,98 @@
+"""`${name}` and `${name:default}`, as Spring fills them in."""
+
+import os
+import platform
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Final
+
+MAX_DEPTH: Final = 16
+MAX_LENGTH: Final = 256 << 10
+MAX_SUBSTITUTIONS: Final = 10_000
+
+_BRACES: Final = re.compile(r"\$?\{|\}")
+_LOOKUP: Final = re.compile(r"""#\{\s*system(?:Properties|Environment)\[\s*['"]([^'"]+)['"]\s*\]\s*\}""")
+_EXPRESSION: Final = re.compile(r"#\{[^{}]*\}")
+
+
+class Placeholders:
+    def __init__(self, file: Path, defines: Mapping[str, str], environment: Mapping[str, str]) -> None:
+        self.properties: dict[str, str] = {}
+        """From the files that the configuration names."""
+        self.environment_wins = False
+        """Spring's classic configurer prefers its files to the environment; its successor does the opposite."""
+        self.unread: list[str] = []
+        """Why properties files could not be read, in case a name turns out to be missing."""
+        self._defines = defines
+        self._environment = environment
+        self._budget = 0
+
+        def given(name: str) -> str | None:
+            return defines.get(f"activemq.{name}") or environment.get(f"ACTIVEMQ_{name.upper()}")
+
+        folder = Path(os.path.abspath(file)).parent
+        installed = given("base") or given("home")
+        base = installed or str(folder.parent if folder.name == "conf" else folder)
+        self._defaults = {
+            "activemq.home": given("home") or base,
+            "activemq.base": base,
+            "activemq.conf": given("conf") or (os.path.join(installed, "conf") if installed else str(folder)),
+            "activemq.data": given("data") or os.path.join(base, "data"),
+            "user.dir": os.getcwd(),
+            "user.home": os.path.expanduser("~"),
+            "HOSTNAME": platform.node(),  # shells set it without exporting it
+        }
+
+    @property
+    def conf(self) -> Path:
+        return Path(self._defaults["activemq.conf"])
+
+    def get(self, name: str) -> str | None:
+        middle = [self.properties, self._environment]
+        for source in (self._defines, *(reversed(middle) if self.environment_wins else middle), self._defaults):
+            if name in source:
+                return source[name]
+        return None
+
+    def fill(self, text: str) -> str:
+        """Raises ValueError, whose text never holds a value, since that may be a password."""
+        self._budget = MAX_SUBSTITUTIONS
+        filled = self._fill(_LOOKUP.sub(r"${\1}", text), 0)
+        if expression := _EXPRESSION.search(filled):
+            raise ValueError(
+                f"{expression[0][:80]!r} is a Spring expression, which needs Java; write ${{name}} and "
+                "pass -D name=value"
+            )
+        return filled.strip()
+
+    def _fill(self, text: str, depth: int) -> str:
+        pieces = []
+        done = start = level = size = 0
+        for brace in _BRACES.finditer(text):
+            if not level:
+                if brace[0] == "${":
+                    start, level = brace.start(), 1
+                continue
+            level += -1 if brace[0] == "}" else 1
+            if not level:
+                pieces += [text[done:start], self._look_up(text[start + 2 : brace.start()], depth + 1)]
+                done = brace.end()
+                size += len(pieces[-1])
+                if size > MAX_LENGTH:
+                    raise ValueError(f"its placeholders come to more than {MAX_LENGTH:,} characters")
+        return "".join([*pieces, text[done:]])
+
+    def _look_up(self, inside: str, depth: int) -> str:
+        self._budget -= 1
+        if depth > MAX_DEPTH or self._budget < 0:
+            raise ValueError(f"its placeholders refer to themselves, or nest more than {MAX_DEPTH} deep")
+        split = re.fullmatch(r"([^:{]*):(.*)", inside, re.S)
+        name = self._fill(split[1] if split else inside, depth).strip()
+        value = self.get(name)
+        if value is None and split:
+            value = split[2]
+        if value is None:
+            causes = "".join(f" ({cause})" for cause in self.unread)
+            raise ValueError(f"${{{name}}} has no value; pass -D {name}=VALUE or set it in the environment{causes}")
+        return self._fill(value, depth)

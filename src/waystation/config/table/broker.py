@@ -1,0 +1,167 @@
+"""The broker element, its limits, and what surrounds it in a Spring file."""
+
+from typing import Final
+
+from waystation.config import values as v
+from waystation.config.table.rules import (
+    JAVA,
+    JVM,
+    element,
+    honoured,
+    many,
+    one,
+    refused,
+    skipped,
+    unsupported,
+    without_effect,
+)
+
+_JMX: Final = "there is no JMX; the same MBeans are served over HTTP, by Jolokia"
+_CAMEL: Final = "Camel routes cannot run inside this broker; run them in a Camel process of their own, as a client"
+_USAGE: Final = without_effect("name percentUsageMinDelta pollingTime executor", JVM) | unsupported(
+    "parent limiter usagePortion percentUsage usage store", "give each usage its own limit"
+)
+_DISK: Final = honoured("limit", v.size, text="0 is no limit") | unsupported(
+    "percentLimit total", "give a limit in bytes"
+)
+
+ELEMENTS: Final = {
+    **element(
+        "broker",
+        honoured("brokerName", v.name, "name"),
+        honoured("useLocalHostBrokerName", v.boolean),
+        honoured("dataDirectory dataDirectoryFile", v.path, "data_directory"),
+        honoured("persistent useVirtualTopics useMirroredQueues", v.boolean),
+        honoured("deleteAllMessagesOnStartup", v.boolean, "delete_all_messages_on_startup"),
+        honoured("advisorySupport", v.boolean, "advisory_support", "links between Waystation brokers do not need it"),
+        honoured("schedulerSupport", v.boolean, "scheduler_support"),
+        honoured("populateJMSXUserID", v.boolean, "populate_user_id"),
+        honoured("schedulePeriodForDestinationPurge", v.at_least_zero, "destination_purge_period_ms"),
+        honoured("offlineDurableSubscriberTimeout", v.limit, "offline_durable_subscriber_timeout_ms"),
+        honoured("allowTempAutoCreationOnSend", v.boolean, "allow_temp_auto_creation_on_send"),
+        honoured("timeBeforePurgeTempDestinations", v.count, "temp_destination_grace_ms"),
+        many("transportConnectors", "transportConnector"),
+        many("networkConnectors", "networkConnector"),
+        many("destinations", "destination"),
+        many("destinationInterceptors", "interceptor"),
+        many("plugins", "plugin"),
+        many("shutdownHooks", "hook"),
+        many("services", "service"),
+        one("destinationPolicy", "policyMap"),
+        one("persistenceAdapter", "store"),
+        one("persistenceFactory", "store"),
+        one("managementContext"),
+        one("sslContext"),
+        one("systemUsage"),
+        without_effect("useJmx populateUserNameInMBeans mbeanInvocationTimeout brokerObjectName adminView", _JMX),
+        without_effect(
+            "dedicatedTaskRunner virtualThreadTaskRunner taskRunnerFactory taskRunnerPriority "
+            "persistenceThreadPriority "
+            "persistenceTaskRunnerFactory useShutdownHook useLoggingForShutdownErrors systemExitOnShutdown "
+            "systemExitOnShutdownExitCode destroyApplicationContextOnStop destroyApplicationContextOnShutdown "
+            "restartAllowed restartRequested start startAsync vmConnectorURI brokerContext "
+            "monitorConnectionSplits clustered",
+            JVM,
+        ),
+        without_effect("brokerId", "a broker's id comes from its store"),
+        without_effect("enableStatistics", "counters are always kept"),
+        without_effect("networkConnectorStartAsync", "links never hold up the start"),
+        without_effect("cacheTempDestinations", "temporary destinations always outlast a failover client's socket"),
+        without_effect("keepDurableSubsActive", "durable subscriptions always collect messages"),
+        without_effect("supportFailOver", "resends after a failover are always recognised"),
+        without_effect(
+            "schedulerDirectory schedulerDirectoryFile jobSchedulerStore tmpDataDirectory tempDataStore "
+            "storeOpenWireVersion",
+            "the broker has one store, in a format of its own",
+        ),
+        without_effect(
+            "offlineDurableSubscriberTaskSchedule maxPurgedDestinationsPerSweep schedulePeriodForDiskUsageCheck "
+            "diskUsageCheckRegrowThreshold enableMessageExpirationOnActiveDurableSubs",
+            "housekeeping needs no tuning",
+        ),
+        without_effect("ioExceptionHandler", "a broker whose store fails always stops confirming and steps down"),
+        without_effect("useAuthenticatedPrincipalForJMSXUserID", "JMSXUserID is always the user who logged in"),
+        unsupported("adjustUsageLimits", "a store limit above the free disk is always lowered", "true"),
+        unsupported("rollbackOnlyOnAsyncException", "a failed send always spoils its transaction", "true"),
+        unsupported(
+            "splitSystemUsageForProducersConsumers producerSystemUsage consumerSystemUsage producerSystemUsagePortion "
+            "consumerSystemUsagePortion",
+            "systemUsage applies to producers and consumers together",
+            "false",
+        ),
+        unsupported("useTempMirroredQueues", "temporary queues are not mirrored", "false"),
+        unsupported("anonymousProducerAdvisorySupport", "anonymous producers cause no advisory", "false"),
+        unsupported("rejectDurableConsumers", "durable subscribers are accepted", "false"),
+        unsupported(
+            "useVirtualDestSubs useVirtualDestSubsOnCreation",
+            "bridge the consumers' queues, not the virtual topic",
+            "false",
+        ),
+        unsupported("maxUncommittedCount maxSchedulerRepeatAllowed maxInflatedDataSize", "the built-in limits apply"),
+        refused(
+            "masterConnectorURI waitForSlave waitForSlaveTimeout passiveSlave shutdownOnMasterFailure "
+            "shutdownOnSlaveFailure",
+            "a standby shares its master's kahaDB directory or PostgreSQL database",
+            "false",
+        ),
+        refused("transportConnectorURIs", "write a <transportConnector> for each"),
+        refused("networkConnectorURIs", "write a <networkConnector> for each"),
+        refused("jmsBridgeConnectors", "use a <networkConnector>, or run the JMS bridge in a process of its own"),
+        refused("proxyConnectors", "use a TCP proxy"),
+        refused("messageAuthorizationPolicy destinationFactory regionBroker", JAVA),
+    ),
+    **element(
+        "managementContext",
+        honoured("createConnector", v.boolean),
+        honoured("connectorPort", v.port, text="the console and Jolokia are served there over HTTP, in place of RMI"),
+        honoured("connectorHost", v.name),
+        without_effect(
+            "allowRemoteAddressInMBeanNames brokerName connectorPath createMBeanServer environment "
+            "findTigerMbeanServer "
+            "MBeanServer mBeanServer server rmiServerPort suppressMBean useMBeanServer",
+            _JMX,
+        ),
+        unsupported("jmxDomainName", "MBeans are always in the domain org.apache.activemq", "org.apache.activemq"),
+    ),
+    **element(
+        "sslContext",
+        honoured("keyStore trustStore", v.name),
+        honoured("keyStoreType trustStoreType"),
+        honoured("keyStorePassword keyStoreKeyPassword trustStorePassword", v.password),
+        without_effect(
+            "keyStoreAlgorithm trustStoreAlgorithm secureRandomAlgorithm secureRandom provider protocol",
+            "TLS comes from OpenSSL; transport.enabledProtocols on a listener chooses its versions",
+        ),
+        refused("crlPath", "revocation lists are not checked; take revoked certificates out of the trust store"),
+        refused("keyManagers trustManagers SSLContext", JAVA),
+    ),
+    **element(
+        "systemUsage",
+        honoured("sendFailIfNoSpace", v.boolean, "send_fail_if_no_space"),
+        honoured("sendFailIfNoSpaceAfterTimeout", v.at_least_zero, "send_fail_if_no_space_after_ms"),
+        one("memoryUsage"),
+        one("storeUsage"),
+        one("tempUsage"),
+        without_effect("jobSchedulerUsage", "scheduled messages count against storeUsage"),
+        without_effect("name executor checkLimitsLogLevel sendFailIfNoSpaceExplicitySet", JVM),
+        unsupported("parent adapter tempStore jobSchedulerStore", JAVA),
+    ),
+    **element(
+        "memoryUsage",
+        honoured("limit", v.size, text="0 is no limit"),
+        honoured("percentOfJvmHeap", v.between(0, 100), text="a share of 1 GiB, the heap that ActiveMQ ships with"),
+        _USAGE,
+    ),
+    **element("storeUsage", _DISK, _USAGE),
+    **element("tempUsage", _DISK, _USAGE),
+    **skipped("hook", without_effect("springContextHook", "there is no Spring context to close")),
+    **skipped("service", unsupported("commandAgent", "use the console or Jolokia")),
+    **skipped(
+        "outside",
+        without_effect("log4jLogQuery", "it serves log4j's records to hawtio; the log goes to standard error"),
+        without_effect("annotation-config description", "it concerns Spring alone"),
+        unsupported("connectionFactory xaConnectionFactory", "Java clients cannot run inside the broker"),
+        unsupported("jetty", "the console is built in"),
+        refused("camelContext routeContext", _CAMEL),
+    ),
+}

@@ -1,0 +1,224 @@
+"""Listeners, network connectors, and the options of their URIs."""
+
+from typing import Final
+
+from waystation.config import values as v
+from waystation.config.table.rules import (
+    AUDIT,
+    JAVA,
+    JVM,
+    Rule,
+    element,
+    honoured,
+    many,
+    refused,
+    skipped,
+    unsupported,
+    without_effect,
+)
+
+_SOCKET: Final = "sockets and their buffers are managed by the event loop"
+_DISCOVERED: Final = "a link is retried by its connector, whose options are on static:(...)"
+
+
+def _also_prefixed(prefix: str, rules: dict[str, Rule]) -> dict[str, Rule]:
+    return rules | {prefix + name: rule for name, rule in rules.items()}
+
+
+_CLUSTER: Final = {
+    **honoured("updateClusterClients", v.boolean, "update_cluster_clients"),
+    **honoured("rebalanceClusterClients", v.boolean, "rebalance_cluster_clients"),
+    **honoured("updateClusterClientsOnRemove", v.boolean, "update_cluster_clients_on_remove"),
+    **honoured("updateClusterFilter", v.patterns, "update_cluster_filter"),
+    **honoured("allowLinkStealing", v.boolean, "allow_link_stealing"),
+}
+_WIRE_FORMAT: Final = {
+    **honoured("wireFormat.version", v.positive, "version"),
+    **honoured("wireFormat.maxFrameSize", v.size_or_none, "max_frame_bytes", "100 MiB if not given"),
+    **honoured("wireFormat.maxInactivityDuration", v.at_least_zero, "max_inactivity_ms"),
+    **honoured("wireFormat.maxInactivityDurationInitalDelay", v.at_least_zero, "initial_delay_ms"),
+    **without_effect(
+        "wireFormat.tightEncodingEnabled wireFormat.cacheEnabled wireFormat.cacheSize wireFormat.sizePrefixDisabled "
+        "wireFormat.stackTraceEnabled wireFormat.tcpNoDelayEnabled wireFormat.host wireFormat.includePlatformDetails",
+        "encoding is always loose and uncached",
+    ),
+    **unsupported("wireFormat.maxFrameSizeEnabled", "the frame size is always limited; raise maxFrameSize", "true"),
+}
+_SOCKETS: Final = without_effect(
+    "closeAsync daemon dynamicManagement ioBufferSize jmxPort keepAlive logWriterName minmumWireFormatVersion "
+    "socketBufferSize soLinger soTimeout soWriteTimeout stackSize startLogging tcpNoDelay threadName trace "
+    "useLocalHost diffServ typeOfService trafficClass keepAliveResponseRequired useKeepAlive reuseAddress",
+    _SOCKET,
+) | unsupported("useInactivityMonitor", "set wireFormat.maxInactivityDuration=0", "true")
+_CIPHERS: Final = unsupported("enabledCipherSuites", "OpenSSL's secure defaults apply")
+_RETRY: Final = {
+    **honoured("initialReconnectDelay", v.count, "initial_delay_ms", "100 ms if not given"),
+    **honoured("maxReconnectDelay", v.count, "max_delay_ms", "2 s if not given"),
+    **honoured("backOffMultiplier", v.factor, "multiplier"),
+    **honoured("useExponentialBackOff", v.boolean),
+    **honoured("maxReconnectAttempts", v.at_least_zero, "max_attempts"),
+    **without_effect("minConnectTime", "a link counts as made once its handshake is done"),
+}
+_FAILOVER: Final = honoured("randomize", v.boolean) | without_effect(
+    "backup backupPoolSize maxCacheSize priorityBackup priorityURIs rebalanceUpdateURIs reconnectDelay "
+    "reconnectDelayExponent reconnectSupported startupMaxReconnectAttempts timeout trackMessages "
+    "trackTransactionProducers updateURIsSupported updateURIsURL warnAfterReconnectAttempts",
+    "inside a connector, the addresses mean one of these peers, and each connect is a new link",
+)
+_NETWORK_CONNECTOR: Final = {
+    **honoured("uri", v.uri),
+    **honoured("name", v.name),
+    **honoured("duplex", v.boolean),
+    **honoured("networkTTL", v.ttl, text="sets both of the other two"),
+    **honoured("consumerTTL", v.ttl, "consumer_ttl"),
+    **honoured("messageTTL", v.ttl, "message_ttl"),
+    **honoured("dynamicOnly", v.boolean, "dynamic_only"),
+    **honoured("conduitSubscriptions", v.boolean, "conduit_subscriptions", "selectors always count, whatever it says"),
+    **honoured("decreaseNetworkConsumerPriority", v.boolean, "decrease_network_consumer_priority"),
+    **honoured("consumerPriorityBase", v.between(-128, 127), "consumer_priority_base"),
+    **honoured(
+        "suppressDuplicateQueueSubscriptions",
+        v.boolean,
+        "suppress_duplicate_queue_subscriptions",
+        "duplicate routes are always suppressed",
+    ),
+    **honoured("prefetchSize", v.between(1, 2**31 - 1), "prefetch_size"),
+    **honoured("staticBridge", v.boolean, "static_bridge"),
+    **honoured("bridgeTempDestinations", v.boolean, "bridge_temp_destinations"),
+    **honoured(
+        "syncDurableSubs",
+        v.boolean,
+        "sync_durable_subs",
+        "between Waystation brokers durable demand is always synchronised",
+    ),
+    **honoured("userName", str, "user"),
+    **honoured("password", v.password),
+    **honoured(
+        "inDoubtTimeout",
+        v.timeout_or_never,
+        "in_doubt_timeout_ms",
+        "Waystation's own: milliseconds or never, five minutes if not given",
+    ),
+    **many("excludedDestinations dynamicallyIncludedDestinations staticallyIncludedDestinations", "destination"),
+    **without_effect("suppressDuplicateTopicSubscriptions", "duplicate routes are always suppressed"),
+    **without_effect("conduitNetworkQueueSubscriptions", "demand is always summed up per destination and selector"),
+    **without_effect(
+        "alwaysSyncSend checkDuplicateMessagesOnDuplex", "persistent messages are always handed over safely"
+    ),
+    **without_effect(
+        "advisoryAckPercentage advisoryPrefetchSize dispatchAsync gcDestinationViews gcSweepTime objectName brokerName "
+        "brokerURL localUri clientIdToken useBrokerNameAsIdSees brokerService durableDestinations",
+        "it tunes ActiveMQ's own bridge",
+    ),
+    **unsupported("useCompression", "bodies cross a link as their producer wrote them", "false"),
+    **unsupported("advisoryForFailedForward", "a refused message stays with its sender", "false"),
+    **unsupported("useVirtualDestSubs", "bridge the consumers' queues, not the virtual topic", "false"),
+    **refused("autoStart", "connectors always start; remove this one instead", "true"),
+    **refused("destinationFilter", "use dynamicallyIncludedDestinations"),
+    **refused("remoteUserName remotePassword", "give the peer's credentials as userName and password"),
+    **refused("sslContext", "links use the broker's sslContext"),
+    **refused("discoveryAgent bridgeFactory connectionFilter", JAVA),
+}
+
+ELEMENTS: Final = {
+    **element(
+        "transportConnector",
+        honoured("name", v.name),
+        honoured("uri discoveryUri", v.uri),
+        _CLUSTER,
+        without_effect("auditNetworkProducers", AUDIT),
+        without_effect(
+            "disableAsyncDispatch enableStatusMonitor taskRunnerFactory brokerInfo brokerService displayStackTrace "
+            "warnOnRemoteClose",
+            JVM,
+        ),
+        unsupported(
+            "maximumConsumersAllowedPerConnection maximumProducersAllowedPerConnection", "the built-in limits apply"
+        ),
+        unsupported("publishedAddressPolicy", "a wildcard listener is advertised by host name, any other as written"),
+        refused("autoStart", "listeners always start; remove this one instead", "true"),
+        refused("messageAuthorizationPolicy discoveryAgent server", JAVA),
+    ),
+    **element("networkConnector", _NETWORK_CONNECTOR),
+    **skipped(
+        "networkConnector",
+        refused(
+            "ldapNetworkConnector multicastNetworkConnector", "use a <networkConnector> with static: or multicast:"
+        ),
+    ),
+}
+
+OPTIONS: Final = {
+    **element(
+        "a listener's URI",
+        honoured("maximumConnections", v.limit, "maximum_connections"),
+        _CLUSTER,
+        _WIRE_FORMAT,
+        _also_prefixed(
+            "transport.",
+            {
+                **honoured("needClientAuth", v.boolean, "need_client_auth"),
+                **honoured("wantClientAuth", v.boolean, "want_client_auth"),
+                **honoured("enabledProtocols", v.words, "tls_protocols"),
+                **refused("verifyHostName", "a client's certificate is not matched against its address", "false"),
+                **_CIPHERS,
+                **_SOCKETS,
+            },
+        ),
+        honoured("transport.hbGracePeriodMultiplier", v.factor, "heart_beat_grace_multiplier", "2 if not given"),
+        honoured("transport.defaultHeartBeat", v.heart_beat, "default_heart_beat_ms"),
+        honoured("transport.defaultKeepAlive", v.count, "default_keep_alive_ms"),
+        honoured(
+            "transport.textByContentType",
+            v.boolean,
+            "text_by_content_type",
+            "Waystation's own: a STOMP body of type text/* is a text message even with content-length",
+        ),
+        without_effect("backlog useQueueForAccept maxConnectionThreadPoolSize", _SOCKET),
+        unsupported(
+            "transport.connectAttemptTimeout protocolDetectionTimeOut wireFormat.maxDataLength "
+            "wireFormat.maxAmqpFrameSize",
+            "the built-in limits apply",
+        ),
+        unsupported(
+            "transport.transformer transport.subscriptionStrategy transport.activeMQSubscriptionPrefetch "
+            "transport.publishDollarTopics",
+            "each protocol has one mapping onto JMS",
+        ),
+        refused("auto.protocols", "auto serves every protocol; use one listener for each that you want"),
+    ),
+    **element(
+        "a peer's URI",
+        honoured("connectionTimeout", v.count, "connect_timeout_ms"),
+        _also_prefixed(
+            "socket.",
+            {
+                **honoured("verifyHostName", v.boolean, "verify_host_name"),
+                **unsupported("enabledProtocols", "OpenSSL's secure defaults apply"),
+                **_CIPHERS,
+                **_SOCKETS,
+            },
+        ),
+        _WIRE_FORMAT,
+        text="also as discovered.NAME or nested.NAME on the URI around it",
+    ),
+    **element("static:", _RETRY),
+    **element("failover:", _FAILOVER, without_effect(" ".join(_RETRY), _DISCOVERED)),
+    **element("masterslave:", _FAILOVER, _RETRY),
+    **element(
+        "multicast:",
+        honoured("group", v.name),
+        honoured("interface networkInterface joinNetworkInterface", v.name, "interface"),
+        honoured("timeToLive", v.between(0, 255), "time_to_live"),
+        honoured("keepAliveInterval", v.positive, "keep_alive_interval_ms"),
+        without_effect("loopBackMode", "brokers on one machine always hear each other"),
+        _RETRY,
+    ),
+    **element(
+        "zeroconf:",
+        honoured("group", v.name),
+        unsupported("type", "the service type is ActiveMQ's"),
+        _RETRY,
+        text="also spelt rendezvous:",
+    ),
+}

@@ -1,0 +1,80 @@
+"""The vocabulary of the table. Names are given as one string, separated by spaces."""
+
+from collections.abc import Callable
+from typing import Final, NamedTuple
+
+from waystation.config.findings import Severity
+
+HONOURED: Final = "honoured"
+WITHOUT_EFFECT: Final = "without effect"
+UNSUPPORTED: Final = "unsupported"
+
+
+class Rule(NamedTuple):
+    """What becomes of an element, an attribute or a URI option."""
+
+    support: str
+    text: str = ""
+    """The reason, or what to use instead; for what is honoured, any difference from ActiveMQ."""
+    severity: Severity = "note"
+    harmless: str | None = None
+    """The value that asks for what Waystation does anyway, and so is not reported."""
+    field: str = ""
+    """Where an honoured value goes. Without one, it goes under its own name."""
+    convert: Callable[[str], object] = str
+    holds: str = ""
+    """The role of the elements inside, if this is a wrapper such as `<plugins>`."""
+    many: bool = False
+
+
+Rules = dict[str, Rule]
+
+
+class Element(NamedTuple):
+    rules: Rules
+    """Its attributes and wrappers, which XBean treats alike."""
+    role: str = ""
+    """Which wrappers take it. Without one, its role is its own name."""
+    rule: Rule = Rule(HONOURED)
+    others: Rule | None = None
+    """For the names that `rules` lacks. Without it they are mistakes."""
+
+
+def honoured(names: str, convert: Callable[[str], object] = str, field: str = "", text: str = "") -> Rules:
+    return dict.fromkeys(names.split(), Rule(HONOURED, text, field=field, convert=convert))
+
+
+def one(name: str, role: str = "") -> Rules:
+    return {name: Rule(HONOURED, holds=role or name)}
+
+
+def many(names: str, role: str) -> Rules:
+    return dict.fromkeys(names.split(), Rule(HONOURED, holds=role, many=True))
+
+
+def without_effect(names: str, text: str) -> Rules:
+    return dict.fromkeys(names.split(), Rule(WITHOUT_EFFECT, text))
+
+
+def unsupported(names: str, text: str, unless: str | None = None) -> Rules:
+    return dict.fromkeys(names.split(), Rule(UNSUPPORTED, text, "warning", unless))
+
+
+def refused(names: str, text: str, unless: str | None = None) -> Rules:
+    """Unsupported, and to ignore it could lose messages or let someone in."""
+    return dict.fromkeys(names.split(), Rule(UNSUPPORTED, text, "error", unless))
+
+
+def element(name: str, *rules: Rules, role: str = "", text: str = "", others: Rule | None = None) -> dict[str, Element]:
+    merged = {key: rule for each in rules for key, rule in each.items()}
+    return {name: Element(merged, role, Rule(HONOURED, text), others)}
+
+
+def skipped(role: str, *rules: Rules) -> dict[str, Element]:
+    """Elements that are not honoured, and so are not looked into."""
+    return {name: Element({}, role, rule) for each in rules for name, rule in each.items()}
+
+
+JVM: Final = "it tunes ActiveMQ's threads or JVM"
+JAVA: Final = "it needs Java code, which cannot run here"
+AUDIT: Final = "resends are recognised by a window that needs no tuning"
