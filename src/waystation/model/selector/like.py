@@ -1,4 +1,4 @@
-"""LIKE without backtracking: the stretches between the `%`s have fixed lengths, so each is taken where it first fits."""
+"""LIKE without backtracking: each stretch between `%`s has a fixed length, so it is taken where it first fits."""
 
 import re
 from typing import Final

@@ -1,0 +1,123 @@
+"""Connections to the database, and which of their failures are worth waiting out."""
+
+import asyncio
+import secrets
+import ssl
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING, Final, TypeAlias
+
+import asyncpg
+from asyncpg.connect_utils import SessionAttribute
+
+from waystation.model.errors import DeposedError, StoreError
+from waystation.model.settings.persistence import PostgresSettings
+from waystation.store.postgres.tables import table_names
+
+if TYPE_CHECKING:
+    Connection: TypeAlias = asyncpg.Connection[asyncpg.Record]
+else:
+    Connection = asyncpg.Connection
+
+RETRY_SECONDS: Final = 0.1
+PATIENCE_LEASES: Final = 6
+"""A master that cannot reach the database for this many leases steps down, so that its clients look elsewhere."""
+
+SESSIONS_OF: Final = """
+    pg_locks WHERE locktype = 'advisory' AND objsubid = 1 AND (classid::bigint << 32 | objid::bigint) =
+"""
+"""Every connection of a broker holds a shared lock on its `holder` number. When the process dies, they all go."""
+
+_MIN_TIMEOUT_SECONDS: Final = 5.0
+_SET_UP: Final = """
+    SELECT pg_advisory_lock_shared($1), set_config('lock_timeout', $2, false), current_setting('fsync') AS fsync,
+        set_config('statement_timeout', '0', false),
+        set_config('default_transaction_isolation', 'read committed', false),
+        CASE WHEN current_setting('synchronous_commit') <> 'remote_apply'
+            THEN set_config('synchronous_commit', 'on', false) END
+"""
+_PASSING: Final = (
+    OSError,
+    asyncpg.InterfaceError,
+    asyncpg.InternalClientError,
+    asyncpg.PostgresConnectionError,
+    asyncpg.OperatorInterventionError,
+    asyncpg.InsufficientResourcesError,
+    asyncpg.TransactionRollbackError,
+    asyncpg.LockNotAvailableError,
+    asyncpg.ReadOnlySQLTransactionError,
+)
+
+
+class AwayError(Exception):
+    """The database cannot serve just now. What was asked of it may or may not have happened."""
+
+
+class Database:
+    def __init__(self, settings: PostgresSettings, description: str) -> None:
+        self.settings = settings
+        self.description = description
+        self.tables = table_names(settings.table_prefix)
+        self.holder = secrets.randbits(63)
+        """Names this term. An epoch would not do alone: a restored database gives out the same ones again."""
+        self.lease_seconds = settings.lease_ms / 1000
+        self.timeout_seconds = max(self.lease_seconds, _MIN_TIMEOUT_SECONDS)
+        self.patience_seconds = PATIENCE_LEASES * self.lease_seconds
+
+    def sql(self, template: str) -> str:
+        return template.format_map(self.tables)
+
+    @contextmanager
+    def sorting_failures(self) -> Iterator[None]:
+        """Leaves only AwayError and StoreError."""
+        try:
+            yield
+        except ssl.SSLCertVerificationError as error:
+            raise StoreError(f"{self.description}: {error}") from None
+        except _PASSING as error:
+            raise AwayError(str(error) or "it does not answer") from None
+        except asyncpg.PostgresError as error:
+            raise StoreError(f"{self.description}: {error}") from None
+
+    async def connect(self) -> Connection:
+        try:
+            connection: Connection = await asyncpg.connect(
+                self.settings.dsn,
+                user=self.settings.user or None,
+                password=self.settings.password or None,
+                timeout=self.timeout_seconds,
+                target_session_attrs=SessionAttribute.read_write,
+                server_settings={"application_name": "waystation"},
+            )
+        except ssl.SSLError:
+            raise
+        except (ValueError, OverflowError):  # their text can quote a piece of the password
+            raise StoreError(f"the URL of {self.description} has an invalid host, port or option") from None
+        try:
+            async with asyncio.timeout(self.timeout_seconds):
+                (row,) = await connection.fetch(_SET_UP, self.holder, str(self.settings.lease_ms))
+            if row["fsync"] != "on":
+                raise StoreError(f"{self.description} runs with fsync = off, so it could lose confirmed messages")
+        except BaseException:
+            connection.terminate()
+            raise
+        return connection
+
+    async def fence(
+        self, connection: Connection, holder: int | None, query: str, *values: object
+    ) -> asyncpg.Record | None:
+        """Updates the master's row. A session of `holder` that sits on it, cut off in mid-commit, is ended first."""
+        async with asyncio.timeout(3 * self.timeout_seconds):
+            with suppress(asyncpg.LockNotAvailableError):
+                return await connection.fetchrow(self.sql(query), *values)
+            with suppress(asyncpg.InsufficientPrivilegeError):
+                await connection.execute(
+                    f"SELECT pg_terminate_backend(pid) FROM {SESSIONS_OF} $1 AND pid <> pg_backend_pid()", holder
+                )
+            return await connection.fetchrow(self.sql(query), *values)
+
+    def deposed(self) -> DeposedError:
+        return DeposedError(f"another broker has taken over {self.description}")
+
+    def given_up(self, cause: AwayError) -> DeposedError:
+        return DeposedError(f"{self.description} has not served for {self.patience_seconds:g} s: {cause}")
