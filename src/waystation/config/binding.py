@@ -127,11 +127,11 @@ def bind_options(kind: str, options: Mapping[str, str], place: Place, findings: 
             assign(item, name, rules[name], text, place, findings)
         else:
             guards = (closest(name, rules) or "").endswith("needClientAuth")
+            outcome = "" if guards else " and is ignored"
             findings.add(
                 "error" if guards else "warning",
                 place,
-                f"{name[:80]!r} is not an option of {kind}{'' if guards else ' and is "
-                f"ignored'}{suggestion(name, rules)}",
+                f"{name[:80]!r} is not an option of {kind}{outcome}{suggestion(name, rules)}",
             )
     return item
 
