@@ -1,0 +1,217 @@
+"""From standby to master: follow, fence the old master, read its log to the end, and record where it was cut."""
+
+import hashlib
+import logging
+from typing import Final
+
+from mypy_extensions import i64
+
+from waystation.model.errors import DeposedError
+from waystation.store.journal.contents import Contents
+from waystation.store.journal.disk import Disk, File, Runner
+from waystation.store.journal.follower import Follower
+from waystation.store.journal.journal import Journal
+from waystation.store.journal.layout import (
+    OFFSET_MASK,
+    SEGMENT_HEADER_BYTES,
+    DamageError,
+    Listing,
+    Segment,
+    checkpoint_name,
+    epoch_name,
+    segment_name,
+)
+from waystation.store.journal.log import Log, prepare_segment
+from waystation.store.journal.space import Space
+from waystation.store.journal.supply import FIRST_SEGMENT_BYTES
+
+logger: Final = logging.getLogger(__name__)
+
+_POLLS_PER_REFRESH: Final = 10
+_POLLS_PER_RETRY: Final = 40
+_CHECKED_AT_START_BYTES: Final = 64 << 20
+
+
+def fence(disk: Disk) -> i64:
+    """Starts a new epoch. A rename ends the old one in the same step, and only one of two rivals can succeed."""
+    listing = Listing(disk)
+    epoch = max([0, *listing.epochs] + [each for each, _ in listing.segments]) + 1
+    try:
+        if listing.epochs:
+            disk.rename(epoch_name(max(listing.epochs)), epoch_name(epoch))
+        else:
+            disk.create(epoch_name(epoch)).close()
+        for other in Listing(disk).epochs:
+            if other > epoch:
+                disk.unlink(epoch_name(epoch))
+                raise FileExistsError
+            if other < epoch:
+                disk.unlink(epoch_name(other))
+    except (FileNotFoundError, FileExistsError):
+        raise DeposedError(f"Another broker is taking over {disk.path}") from None
+    return epoch
+
+
+def make_marker(entropy: str) -> i64:
+    return int.from_bytes(hashlib.sha256(entropy.encode()).digest()[:8], "little") >> 2
+
+
+def start_segment(disk: Disk, space: Space, segment: Segment, capacity: i64) -> File:
+    while True:
+        try:
+            return prepare_segment(disk, segment, SEGMENT_HEADER_BYTES if space.short else capacity, True)
+        except OSError as error:
+            if not space.make_room(error, SEGMENT_HEADER_BYTES):
+                raise
+
+
+class Candidate:
+    """A broker that wants to be master. The lock is its owner's business: safety rests on the epoch alone.
+
+    Call `follow` while waiting. Then call `fence`, `catch_up` until it returns False, and `promote`; or `take_over`,
+    which does the three. They raise StoreError and OSError.
+    """
+
+    def __init__(self, disk: Disk, segment_bytes: i64, limit_bytes: i64 = 0, wipe: bool = False) -> None:
+        self._disk = disk
+        self._segment_bytes = segment_bytes
+        self._limit_bytes = limit_bytes
+        self._wipe = wipe
+        self._follower = Follower(disk)
+        self._epoch: i64 = 0
+        self._polls: i64 = 0
+        self._setbacks: i64 = 0
+        self._resume_at_poll: i64 = 0
+        self._suspect_names: list[str] = []
+
+    def follow(self) -> bool:
+        """Reads a little of what the master has written. Returns whether there may be more at once."""
+        self._polls += 1
+        if self._wipe or self._polls < self._resume_at_poll:
+            return False
+        try:
+            if self._polls % _POLLS_PER_REFRESH == 0:
+                self._follower.refresh()
+            if self._follower.advance():
+                return True
+            self._setbacks = 0
+        except (DamageError, OSError) as error:
+            # Usually the master deleted a segment before we came to it. Real damage shows at the takeover.
+            self._start_over()
+            self._setbacks += 1
+            self._resume_at_poll = self._polls + (self._setbacks - 1) * _POLLS_PER_RETRY
+            if self._setbacks == 3:
+                logger.warning("This standby cannot follow the journal, and keeps trying: %s", error)
+        return False
+
+    def fence(self) -> None:
+        self._epoch = fence(self._disk)
+        try:
+            self._follower.refresh()
+        except DamageError:
+            self._start_over()
+
+    def catch_up(self) -> bool:
+        """Reads a little. Returns False once the whole log is read and durable."""
+        if self._wipe:
+            return False
+        follower = self._follower
+        try:
+            if follower.advance():
+                return True
+            if follower.position:
+                torn = follower.check_end()
+                follower.make_durable()
+                if not self._polls:  # clients wait for a takeover, and a standby saw most of these written
+                    follower.check_bodies(_CHECKED_AT_START_BYTES)
+                if torn:
+                    name = follower.segment().name
+                    logger.info("Dropped an unconfirmed tail at offset %d of %s", follower.position & OFFSET_MASK, name)
+        except DamageError:
+            self._check_epoch()
+            # It is damage if a fresh reading finds it too, while the old master changed no names.
+            self._start_over()
+            if self._follower.listing.names == self._suspect_names:
+                raise
+            self._suspect_names = self._follower.listing.names
+            return True
+        return False
+
+    def promote(self, runner: Runner, identity: str, entropy: str) -> Journal:
+        """`identity` is for a store that has none yet. `entropy` is any random text, and stays secret."""
+        disk = self._disk
+        follower = self._follower
+        contents = follower.contents
+        listing = follower.listing
+        self.close()
+        self._check_epoch()
+        marker = make_marker(entropy)
+        if follower.position:
+            last = follower.segment()
+            segment = Segment(last.number + 1, self._epoch, marker, last.epoch, follower.position)
+        else:
+            segment = Segment(listing.unused_number(), self._epoch, marker, 0, 0)
+        sizes = self._measure_segments(contents)
+        contents.epochs = {number: contents.epochs[number] for number in sizes}
+        litter = self._find_litter(listing, contents)
+        contents.epochs[segment.number] = self._epoch
+
+        space = Space(disk, self._segment_bytes, self._limit_bytes)
+        space.measure(sum(sizes.values()), contents.checkpoint_bytes())
+        space.warn_if_lowered()
+        capacity: i64 = min(FIRST_SEGMENT_BYTES, space.segment_bytes)
+        log = Log(disk, runner, space, segment, start_segment(disk, space, segment, capacity))
+        journal = Journal(disk, runner, space, log, contents, capacity)
+        try:
+            if not contents.identity:
+                journal.adopt_identity(identity)
+                log.append()
+            log.sync_now()
+        except BaseException:
+            journal.close()
+            raise
+        housekeeping = journal.housekeeping
+        housekeeping.checkpoint_address = listing.checkpoint()
+        for number, size in sizes.items():
+            housekeeping.note_ended(number, size)
+        housekeeping.delete(litter)
+        journal.full = housekeeping.is_full()
+        return journal
+
+    def take_over(self, runner: Runner, identity: str, entropy: str) -> Journal:
+        self.fence()
+        while self.catch_up():
+            pass
+        return self.promote(runner, identity, entropy)
+
+    def close(self) -> None:
+        self._follower.close()
+
+    def _start_over(self) -> None:
+        fresh = Follower(self._disk)
+        self._follower.close()
+        self._follower = fresh
+
+    def _check_epoch(self) -> None:
+        if not self._disk.exists(epoch_name(self._epoch)):
+            raise DeposedError(f"Another broker has taken over {self._disk.path}")
+
+    def _measure_segments(self, contents: Contents) -> dict[int, int]:
+        sizes: dict[int, int] = {}
+        for number in contents.epochs:
+            try:
+                file = self._disk.open(contents.segment_name(number))
+            except FileNotFoundError:
+                continue  # emptied and deleted since the checkpoint
+            sizes[number] = max(file.size(), SEGMENT_HEADER_BYTES)
+            file.close()
+        return sizes
+
+    def _find_litter(self, listing: Listing, contents: Contents) -> list[str]:
+        """What earlier masters left that is no part of the store."""
+        names = [name for name, epoch in listing.unfinished.items() if epoch < self._epoch]
+        for epoch, number in sorted(listing.segments):
+            if epoch < self._epoch and contents.epochs.get(number) != epoch:
+                names.append(segment_name(number, epoch))
+        stale = listing.checkpoints if self._wipe else listing.checkpoints[:-1]
+        return names + [checkpoint_name(address) for address in stale]

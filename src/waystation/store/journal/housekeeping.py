@@ -1,0 +1,255 @@
+"""Decides when to prepare a segment, write a checkpoint, compact and delete, and does each in small steps.
+
+A segment may go when three things hold: it has no live message, the batch that emptied it is durable, and a published
+checkpoint starts after it.
+"""
+
+import logging
+from typing import Final
+
+from mypy_extensions import i64
+
+from waystation.store.journal.checkpoint import CheckpointWriter
+from waystation.store.journal.compaction import Compaction
+from waystation.store.journal.contents import Bodies, Contents
+from waystation.store.journal.disk import Disk, Runner, Work
+from waystation.store.journal.layout import OFFSET_BITS, OFFSET_MASK, DamageError
+from waystation.store.journal.log import Log
+from waystation.store.journal.space import Space, is_out_of_room
+from waystation.store.journal.supply import Supply
+
+logger: Final = logging.getLogger(__name__)
+
+_STEP_BYTES: Final = 256 << 10
+_CHECKPOINT_STEP_BYTES: Final = 64 << 10
+_TICKS_PER_RETRY: Final = 10
+
+
+class Housekeeping:
+    def __init__(
+        self, disk: Disk, runner: Runner, space: Space, log: Log, contents: Contents, bodies: Bodies, supply: Supply
+    ) -> None:
+        self.due = False
+        """There is something to do as soon as no batch is open."""
+        self.checkpoint_address: i64 = 0
+        self._disk = disk
+        self._runner = runner
+        self._space = space
+        self._log = log
+        self._contents = contents
+        self._bodies = bodies
+        self._supply = supply
+        self._sizes: dict[int, int] = {}
+        """Of the segments before the one being written."""
+        self._ended_bytes: i64 = 0
+        self._emptied_at: dict[int, int] = {}
+        self._damaged: set[int] = set()
+        self._checkpoint: CheckpointWriter | None = None
+        self._publishing = False
+        self._compaction: Compaction | None = None
+        self._awaited_address: i64 = 0
+        self._restoring_reserve = False
+        self._survey_due = False
+        self._scheduled = False
+        self._ticks: i64 = 0
+        self._paused = False
+        """A chore found no room, so none is started for a while."""
+
+    def note_ended(self, number: int, size: i64) -> None:
+        self._sizes[number] = size
+        self._ended_bytes += size
+
+    def is_full(self) -> bool:
+        used = self._ended_bytes + (self._log.written & OFFSET_MASK) + self._log.frame.size
+        return self._space.short or used >= self._space.limit_bytes
+
+    def measure(self) -> None:
+        self._space.measure(self._ended_bytes + self._supply.file_bytes(), self._contents.checkpoint_bytes())
+
+    def tick(self) -> None:
+        self._ticks += 1
+        if self._ticks % _TICKS_PER_RETRY == 0:
+            self._paused = False
+            self._space.forget_refusal()
+        self._survey_due = self.due = True
+
+    def note_sync(self) -> None:
+        if 0 < self._awaited_address <= self._log.durable:
+            self._awaited_address = 0
+            self._wake()
+
+    def step(self, written_bytes: i64) -> None:
+        """Call it between batches. It does at least as much as the batch just written, so that it keeps up."""
+        try:
+            self._step(max(_STEP_BYTES, written_bytes))
+        except OSError as error:
+            raise self._log.fail("maintain", error) from error
+
+    def start_chore(self, work: Work, then: Work) -> None:
+        """Calls `then` unless the chore fails in a way that ends the journal."""
+
+        def done(error: OSError | None) -> None:
+            if error is not None:
+                self._bear(error)
+            then()
+            self._wake()
+
+        self._runner.chore(work, done)
+
+    def delete(self, names: list[str]) -> None:
+        def unlink() -> None:
+            for name in names:
+                self._disk.unlink(name)
+
+        if names:
+            self.start_chore(unlink, self._wake)
+
+    def close(self) -> None:
+        if self._checkpoint is not None:
+            self._checkpoint.close()
+        self._supply.close()
+
+    def _bear(self, error: OSError) -> None:
+        if not is_out_of_room(error):
+            raise self._log.fail("maintain", error) from error
+        self._space.note_refusal()
+        self._paused = True
+
+    def _wake(self) -> None:
+        self._survey_due = True
+        self._schedule()
+
+    def _schedule(self) -> None:
+        self.due = True
+        if not self._scheduled:
+            self._scheduled = True
+            self._runner.soon(self._step_unless_open)
+
+    def _step_unless_open(self) -> None:
+        self._scheduled = False
+        if self.due and self._log.failure is None and self._log.frame.is_empty():  # else the batch's flush does it
+            self.step(0)
+
+    def _step(self, budget_bytes: i64) -> None:
+        self.due = False
+        if self._supply.can_roll():
+            number = self._log.segment.number
+            self.note_ended(number, self._supply.roll())
+            self._contents.epochs[number + 1] = self._log.segment.epoch
+            self._survey_due = True
+        if self._survey_due:
+            self._survey_due = False
+            self._survey()
+        if self._supply.needs_preparing() and not self._paused:
+            self.start_chore(self._supply.plan(), self._supply.finish)
+        self._supply.set_alarm()
+        if self._checkpoint is not None and not self._publishing:
+            self._continue_checkpoint(self._checkpoint, budget_bytes)
+        if self._compaction is not None:
+            self._continue_compaction(self._compaction, budget_bytes)
+
+    def _survey(self) -> None:
+        self.measure()
+        self._free_segments()
+        if self._paused:
+            return
+        if self._checkpoint is None and self._checkpoint_pays():
+            log = self._log
+            self._checkpoint = CheckpointWriter(self._disk, self._space, self._contents, log.segment.epoch, log.written)
+        if self._compaction is None:
+            self._choose_compaction()
+        if self._space.reserve_is_off() and not self._restoring_reserve:
+            self._restoring_reserve = True
+            self.start_chore(self._space.restore_reserve, self._reserve_restored)
+
+    def _reserve_restored(self) -> None:
+        self._restoring_reserve = False
+
+    def _is_durable(self, address: i64) -> bool:
+        """If it is not, asks for a sync and for another look after that."""
+        if self._log.durable < address and not self._awaited_address:
+            self._awaited_address = address
+            self._log.sync()
+        return self._log.durable >= address
+
+    def _free_segments(self) -> None:
+        contents = self._contents
+        first_needed: int = self.checkpoint_address >> OFFSET_BITS
+        names = self._supply.surplus()
+        for number in [each for each in self._sizes if each < first_needed and each not in contents.index.usage]:
+            if not self._is_durable(self._emptied_at.setdefault(number, self._log.written)):
+                continue
+            name = contents.segment_name(number)
+            size = self._sizes.pop(number)
+            self._ended_bytes -= size
+            del self._emptied_at[number]
+            self._bodies.release(number)
+            if not self._supply.recycle(name, contents.epochs.pop(number), size):
+                names.append(name)
+        self.delete(names)
+
+    def _checkpoint_pays(self) -> bool:
+        first_needed: int = self.checkpoint_address >> OFFSET_BITS
+        index = self._contents.index
+        replayed = [number for number in self._sizes if number >= first_needed]
+        if self.is_full() and any(number not in index.usage for number in replayed):
+            return True
+        cost = self._contents.checkpoint_bytes()
+        return sum([self._sizes[number] for number in replayed]) > min(4 * cost, max(cost, index.live_bytes // 4))
+
+    def _continue_checkpoint(self, checkpoint: CheckpointWriter, budget_bytes: i64) -> None:
+        try:
+            while not checkpoint.through and budget_bytes > 0:
+                checkpoint.step(self._log.written)
+                budget_bytes -= _CHECKPOINT_STEP_BYTES
+        except OSError as error:
+            self._bear(error)
+            self._end_checkpoint()
+            return
+        if not checkpoint.through:
+            self._schedule()
+        elif self._is_durable(checkpoint.through):
+            self._publishing = True
+            self.start_chore(checkpoint.publish, self._end_checkpoint)
+
+    def _end_checkpoint(self) -> None:
+        checkpoint = self._checkpoint
+        assert checkpoint is not None
+        self._checkpoint = None
+        self._publishing = False
+        if checkpoint.published:
+            # Had a new master listed the directory before this checkpoint was there, it would want the older segments.
+            self._log.check_epoch()
+            self.checkpoint_address = checkpoint.address
+        else:
+            checkpoint.abandon()
+
+    def _choose_compaction(self) -> None:
+        """Takes the sparsest segment, once the segments that hold anything are more than half waste."""
+        index = self._contents.index
+        waste: i64 = 0
+        sparsest = 0
+        lowest_share = 0.75 if self.is_full() else 0.5
+        for number, size in self._sizes.items():
+            usage = index.usage.get(number)
+            if usage is None or number in self._damaged:
+                continue
+            waste += size - 2 * usage.live_bytes
+            share = int(usage.live_bytes) / size
+            if share < lowest_share and usage.live_bytes < self._space.headroom_bytes:
+                sparsest = number
+                lowest_share = share
+        if sparsest and (waste > self._space.segment_bytes or self.is_full()):
+            self._compaction = Compaction(sparsest, index, self._bodies, self._log)
+
+    def _continue_compaction(self, compaction: Compaction, budget_bytes: i64) -> None:
+        try:
+            if compaction.step(budget_bytes):
+                self._schedule()
+                return
+        except DamageError as error:
+            self._log.check_epoch()
+            logger.error("%s", error)
+            self._damaged.add(compaction.segment)
+        self._compaction = None
+        self._wake()

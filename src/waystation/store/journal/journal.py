@@ -1,0 +1,134 @@
+"""The journal as the core sees it."""
+
+from collections.abc import Callable
+from typing import Final
+
+from mypy_extensions import i64
+
+from waystation.model.errors import StoreError
+from waystation.model.store import Backlog, Store
+from waystation.store.journal.contents import Bodies, Contents
+from waystation.store.journal.disk import Disk, Runner
+from waystation.store.journal.frames import ADD
+from waystation.store.journal.housekeeping import Housekeeping
+from waystation.store.journal.layout import DamageError
+from waystation.store.journal.log import Log
+from waystation.store.journal.space import Space
+from waystation.store.journal.supply import Supply
+
+TICK_MS: Final = 100
+
+
+class Journal(Store):
+    """Made by a `Candidate`. Its owner calls `tick` every TICK_MS, and `close` at the end."""
+
+    def __init__(self, disk: Disk, runner: Runner, space: Space, log: Log, contents: Contents, capacity: i64) -> None:
+        self.identity = contents.identity
+        self.last_number = contents.last_number
+        self._log = log
+        self._frame = log.frame
+        self._contents = contents
+        self._index = contents.index
+        self._bodies = Bodies(disk, contents)
+        self._supply = Supply(disk, space, log, capacity)
+        self.housekeeping = Housekeeping(disk, runner, space, log, contents, self._bodies, self._supply)
+        self._on_durable: Callable[[], None] | None = None
+        log.on_synced = self._synced
+
+    def add(self, number: i64, queue: i64, priority: i64, expiration: i64, data: bytes) -> None:
+        assert number > self.last_number, "the index relies on rising numbers"
+        address = self._log.written + self._frame.store(ADD, number, queue, priority, expiration, data)
+        self._index.add(number, queue, priority, expiration, len(data), address)
+        self.last_number = number
+        self._contents.last_number = number
+        self.full = self.housekeeping.is_full()
+
+    def remove(self, number: i64) -> None:
+        if self._contents.remove(number):
+            self._frame.remove(number)
+
+    def read(self, number: i64) -> bytes:
+        index = self._index
+        if not index.find(number):
+            raise StoreError(f"message {number} is not in the store")
+        log = self._log
+        log.check()
+        address = index.address()
+        if address >= log.written:
+            return self._frame.body(address - log.written)
+        try:
+            return self._bodies.read(number, address, index.size(), log.written)
+        except DamageError:
+            log.check_epoch()  # a new master may have deleted the file
+            raise
+        except OSError as error:
+            raise log.fail("read", error) from error
+
+    def put(self, key: bytes, value: bytes) -> None:
+        self._contents.put(key, value)
+        self._frame.put(key, value)
+
+    def delete(self, key: bytes) -> None:
+        if self._contents.delete(key):
+            self._frame.delete(key)
+
+    def records(self) -> dict[bytes, bytes]:
+        return self._contents.records
+
+    def replay(self, backlog: Backlog) -> None:
+        self._index.replay(backlog)
+
+    def adopt_identity(self, identity: str, last_number: i64 = 0) -> None:
+        self._contents.identify(identity, last_number)
+        self._frame.identify(identity, last_number)
+        self.identity = identity
+        self.last_number = self._contents.last_number
+
+    def flush(self, sync: bool, on_durable: Callable[[], None]) -> None:
+        log = self._log
+        log.check()
+        if not self._frame.is_empty():
+            size = self._frame.total_bytes()
+            log.append()
+            self.open_batch += 1
+            if self.housekeeping.due or log.written >= self._supply.alarm_address:
+                self.housekeeping.step(size)
+            self.full = self.housekeeping.is_full()
+        if sync:
+            self._on_durable = on_durable
+            log.sync(self.open_batch - 1)
+
+    def tick(self) -> None:
+        """Looks for a newer epoch, and for housekeeping to do. Raises StoreError."""
+        self._log.check_epoch()
+        self.housekeeping.tick()
+        if self._frame.is_empty():
+            self._log.mark_durable()
+            self.housekeeping.step(0)
+        self.full = self.housekeeping.is_full()
+
+    def finish(self) -> bool:
+        """Syncs for a clean stop, or returns False if the journal has failed. Blocks, and the runner must be idle."""
+        log = self._log
+        if log.failure is not None:
+            return False
+        self._on_durable = None
+        if not self._frame.is_empty():
+            log.append()
+        log.sync_now()
+        log.mark_durable()
+        log.sync_now()
+        return True
+
+    def close(self) -> None:
+        """Writes nothing. The runner must be idle."""
+        self._log.close()
+        self.housekeeping.close()
+        self._bodies.close()
+
+    def _synced(self, batch: int) -> None:
+        self.housekeeping.note_sync()
+        if batch > self.durable_batch:
+            self.durable_batch = batch
+            if self._on_durable is not None:
+                self._on_durable()

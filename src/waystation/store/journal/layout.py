@@ -1,0 +1,169 @@
+"""What is in the directory: the names of the files, the header of a segment, and how segments form a chain."""
+
+import re
+import shlex
+import struct
+import zlib
+from typing import Final
+
+from mypy_extensions import i64
+
+from waystation.model.errors import StoreError
+from waystation.store.journal.disk import Disk, File
+
+FORMAT: Final = 1
+
+OFFSET_BITS: Final = 34
+"""An *address* is a segment's number and, in this many low bits, an offset in it. Addresses only ever rise."""
+OFFSET_MASK: Final = (1 << 34) - 1
+
+SEGMENT_HEADER_BYTES: Final = 56
+_SEGMENT_MAGIC: Final = b"WAYSTJNL"
+_SEGMENT_HEADER: Final = struct.Struct("<8sIqqqqq")
+
+_SEGMENT_NAME: Final = re.compile(r"journal-([0-9]{9})-([0-9]{1,18})\.log")
+_CHECKPOINT_NAME: Final = re.compile(r"checkpoint-([0-7][0-9a-f]{15})")
+_EPOCH_NAME: Final = re.compile(r"epoch-([0-9]{1,18})")
+_UNFINISHED_NAME: Final = re.compile(r"(?:journal|checkpoint)-([0-9]{1,18})\.tmp")
+_KAHADB_NAME: Final = re.compile(r"db\.data|db\.redo|db-[0-9]+\.log")
+_ARTEMIS_NAME: Final = re.compile(r"activemq-data-[0-9]+\.amq")
+
+
+class DamageError(StoreError):
+    """The files do not hold what was confirmed to be in them."""
+
+
+def damage(disk: Disk, name: str, offset: i64, problem: str) -> DamageError:
+    return DamageError(
+        f"The journal is damaged: {disk.path}/{name}, offset {offset}: {problem}. Restore a backup, or run "
+        f"`waystation store repair {shlex.quote(disk.path)}`, which keeps the original and says what was lost."
+    )
+
+
+def segment_name(number: i64, epoch: i64) -> str:
+    return f"journal-{number:09d}-{epoch}.log"
+
+
+def checkpoint_name(address: i64) -> str:
+    return f"checkpoint-{address:016x}"
+
+
+def epoch_name(epoch: i64) -> str:
+    return f"epoch-{epoch}"
+
+
+def first_address(number: i64) -> i64:
+    return (number << OFFSET_BITS) + SEGMENT_HEADER_BYTES
+
+
+def require_format(disk: Disk, name: str, version: int) -> None:
+    if version != FORMAT:
+        raise StoreError(
+            f"{disk.path}/{name} has journal format {version}, and this Waystation reads format {FORMAT}. "
+            "Use the release that wrote it."
+        )
+
+
+class Listing:
+    """The directory at one moment. Refuses one that belongs to another kind of broker."""
+
+    def __init__(self, disk: Disk) -> None:
+        self.names = sorted(disk.names())
+        self.segments: set[tuple[int, int]] = set()
+        """Epoch and number. The highest is the head of the chain."""
+        self.checkpoints: list[int] = []
+        self.epochs: list[int] = []
+        self.unfinished: dict[str, int] = {}
+        for name in self.names:
+            if match := _SEGMENT_NAME.fullmatch(name):
+                self.segments.add((int(match[2]), int(match[1])))
+            elif match := _CHECKPOINT_NAME.fullmatch(name):
+                self.checkpoints.append(int(match[1], 16))
+            elif match := _EPOCH_NAME.fullmatch(name):
+                self.epochs.append(int(match[1]))
+            elif match := _UNFINISHED_NAME.fullmatch(name):
+                self.unfinished[name] = int(match[1])
+            elif _KAHADB_NAME.fullmatch(name):
+                raise _foreign(disk, name, "an ActiveMQ KahaDB store", "a networkConnector with staticBridge")
+            elif _ARTEMIS_NAME.fullmatch(name):
+                raise _foreign(disk, name, "an Artemis journal", "a JMS bridge")
+
+    def checkpoint(self) -> i64:
+        """The address at which the newest checkpoint's replay starts, or 0."""
+        return self.checkpoints[-1] if self.checkpoints else 0
+
+    def unused_number(self) -> i64:
+        highest: int = self.checkpoint() >> OFFSET_BITS
+        return max([highest] + [number for _, number in self.segments]) + 1
+
+
+def _foreign(disk: Disk, name: str, kind: str, bridge: str) -> StoreError:
+    return StoreError(
+        f"{disk.path} holds {kind} ({name}), which Waystation cannot read and has left untouched. To migrate, give "
+        f"Waystation an empty directory, run the old broker on this one, and let it forward its messages over {bridge} "
+        "until its queues are empty."
+    )
+
+
+class Segment:
+    """A segment's header. It is synced before the file gets its name, so it is never torn."""
+
+    def __init__(self, number: i64, epoch: i64, marker: i64, previous_epoch: i64, cut: i64) -> None:
+        self.number = number
+        self.epoch = epoch
+        self.marker = marker
+        """Starts each frame. It is secret and differs between segments, so nothing else passes for a frame."""
+        self.previous_epoch = previous_epoch
+        """That of segment `number - 1`, or 0 if the store begins here."""
+        self.cut = cut
+        """In a master's first segment, the address at which its predecessor's log ends. Else 0."""
+        self.name = segment_name(number, epoch)
+
+    def successor(self) -> "Segment":
+        return Segment(self.number + 1, self.epoch, self.marker + 1, self.epoch, 0)
+
+    def encode(self) -> bytes:
+        fields = _SEGMENT_HEADER.pack(
+            _SEGMENT_MAGIC, FORMAT, self.number, self.epoch, self.marker, self.previous_epoch, self.cut
+        )
+        return fields + zlib.crc32(fields).to_bytes(4, "little")
+
+
+def open_existing(disk: Disk, name: str) -> File:
+    try:
+        return disk.open(name)
+    except FileNotFoundError:
+        raise damage(disk, name, 0, "the file is missing") from None
+
+
+def read_segment(disk: Disk, number: i64, epoch: i64) -> Segment:
+    name = segment_name(number, epoch)
+    file = open_existing(disk, name)
+    try:
+        data = file.read(0, SEGMENT_HEADER_BYTES)
+    finally:
+        file.close()
+    if len(data) < SEGMENT_HEADER_BYTES or zlib.crc32(data[:-4]).to_bytes(4, "little") != data[-4:]:
+        raise damage(disk, name, 0, "the header fails its checksum")
+    fields = _SEGMENT_HEADER.unpack_from(data)
+    require_format(disk, name, fields[1])
+    segment = Segment(fields[2], fields[3], fields[4], fields[5], fields[6])
+    if segment.name != name:
+        raise damage(disk, name, 0, f"the header is that of {segment.name}")
+    return segment
+
+
+def read_chain(disk: Disk, listing: Listing, first_number: i64) -> list[Segment]:
+    """The segments from `first_number`, or from the store's beginning if that is later, to the head.
+
+    The walk goes backwards, since a deposed master may have added branches that lead nowhere.
+    """
+    chain: list[Segment] = []
+    if listing.segments:
+        epoch, number = max(listing.segments)
+        while epoch and number >= first_number:
+            chain.append(read_segment(disk, number, epoch))
+            epoch = chain[-1].previous_epoch
+            number -= 1
+    chain.reverse()
+    return chain

@@ -1,0 +1,48 @@
+"""A lock on a file, which the system drops when its holder dies."""
+
+import fcntl
+import os
+
+from waystation.store.journal.os_disk import FILE_MODE
+
+LOCK_NAME = "lock"
+
+
+class FileLock:
+    def __init__(self, directory: str, name: str = LOCK_NAME) -> None:
+        self.path = os.path.join(directory, name)
+        self._descriptor = -1
+
+    def try_acquire(self, create: bool = True, shared: bool = False) -> bool:
+        """Opens the file anew each time, since it may have been deleted and made again."""
+        if self._descriptor < 0:
+            descriptor = os.open(self.path, os.O_RDWR | (os.O_CREAT if create else 0), FILE_MODE)
+            try:
+                fcntl.flock(descriptor, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
+            except OSError as error:
+                os.close(descriptor)
+                if isinstance(error, BlockingIOError):
+                    return False
+                raise
+            self._descriptor = descriptor
+        return True
+
+    def is_intact(self) -> bool:
+        """Whether the file that we hold is still the one that others would try."""
+        try:
+            return os.path.samestat(os.fstat(self._descriptor), os.stat(self.path))
+        except OSError:
+            return False
+
+    def is_held_elsewhere(self) -> bool:
+        try:
+            return not self.try_acquire(create=False, shared=True)
+        except FileNotFoundError:
+            return False
+        finally:
+            self.release()
+
+    def release(self) -> None:
+        descriptor, self._descriptor = self._descriptor, -1
+        if descriptor >= 0:
+            os.close(descriptor)

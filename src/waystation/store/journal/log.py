@@ -1,0 +1,178 @@
+"""The master's end of the log: it appends frames, syncs them in groups, and stops for good at the first failure."""
+
+from collections.abc import Callable
+from typing import Final
+
+from mypy_extensions import i64
+
+from waystation.model.errors import DeposedError, StoreError
+from waystation.store.journal.disk import Disk, File, Runner, attempt
+from waystation.store.journal.frames import FrameBuilder
+from waystation.store.journal.layout import OFFSET_MASK, SEGMENT_HEADER_BYTES, Segment, epoch_name, first_address
+from waystation.store.journal.space import Space
+
+_ZEROS_BYTES: Final = 65536
+_ZEROS_PER_SYNC: Final = 32
+
+
+def prepare_segment(disk: Disk, segment: Segment, capacity: i64, zero: bool, recycled: str = "") -> File:
+    """Makes a segment's file and its name durable. Blocks.
+
+    Appending to blocks that were written before changes no metadata, which makes each sync cheaper.
+    """
+    name = recycled or f"journal-{segment.epoch}.tmp"
+    file = disk.open(name, True) if recycled else disk.create(name)
+    try:
+        if zero and not recycled:
+            zeros = bytes(_ZEROS_BYTES)
+            for count, offset in enumerate(range(0, capacity, _ZEROS_BYTES), 1):
+                size: i64 = min(_ZEROS_BYTES, capacity - offset)
+                file.write(offset, [zeros[:size]], size)
+                if count % _ZEROS_PER_SYNC == 0:
+                    file.sync()  # so that a sync which somebody waits for never queues behind much of this
+        elif not recycled:
+            file.resize(capacity)
+        file.write(0, [segment.encode()], SEGMENT_HEADER_BYTES)
+        file.sync()
+        disk.rename(name, segment.name)
+        disk.sync()
+    except OSError:
+        file.close()
+        disk.unlink(name)
+        raise
+    return file
+
+
+class Log:
+    def __init__(self, disk: Disk, runner: Runner, space: Space, segment: Segment, file: File) -> None:
+        self.segment = segment
+        self.frame = FrameBuilder()
+        """The open frame. It will be written at the address `written`."""
+        self.written: i64 = first_address(segment.number)
+        self.durable = self.written
+        """Below this address all is synced, and no newer epoch existed after that."""
+        self.syncs: i64 = 0
+        self.failure: StoreError | None = None
+        self.on_synced: Callable[[int], None] = _ignore
+        """Is given the highest ticket that a sync has served."""
+        self._disk = disk
+        self._runner = runner
+        self._space = space
+        self._file = file
+        self._epoch_name = epoch_name(segment.epoch)
+        self._ended: list[File] = []
+        """Earlier segments that have yet to be synced."""
+        self._unmarked: i64 = 0
+        """Where the last frame with operations ends, until a later frame says that it is durable."""
+        self._wanted_address: i64 = 0
+        self._wanted_ticket: i64 = 0
+        self._syncing = False
+        self._sync_files: list[File] = []
+        self._sync_address: i64 = 0
+        self._sync_ticket: i64 = 0
+        self._work = self._sync_and_look
+        self._done = self._finish_sync
+
+    def append(self) -> None:
+        """Writes the open frame."""
+        self.check()
+        size = self.frame.total_bytes()
+        offset = self.written & OFFSET_MASK
+        if offset + size > OFFSET_MASK:
+            raise self.fail("write", OSError(0, "a segment cannot be larger than 16 GiB"))
+        self._unmarked = 0 if self.frame.is_empty() else self.written + size
+        pieces = self.frame.take(self.segment.marker, self.written, self.durable)
+        try:
+            self._space.write(self._file, offset, pieces, size)
+        except OSError as error:
+            raise self.fail("write", error) from error
+        self.written += size
+
+    def mark_durable(self) -> None:
+        """Writes an empty frame, so that damage to the last batches cannot be taken for a torn tail."""
+        if 0 < self._unmarked <= self.durable and self.frame.is_empty():
+            self.append()
+
+    def roll(self, segment: Segment, file: File) -> i64:
+        """Goes on in a prepared segment. Returns the size of the one that ends."""
+        self.frame.end_segment()
+        self.append()
+        size = self._file.size()
+        self._ended.append(self._file)
+        self._file = file
+        self.segment = segment
+        self.written = first_address(segment.number)
+        return size
+
+    def sync(self, ticket: i64 = 0) -> None:
+        """Asks for all that is written to become durable. What is asked during a sync shares the next one."""
+        self.check()
+        self._wanted_address = self.written
+        self._wanted_ticket = max(ticket, self._wanted_ticket)
+        if not self._syncing:
+            self._plan_sync()
+            self._runner.sync(self._work, self._done)
+
+    def sync_now(self) -> None:
+        """Blocks. No other sync may be under way."""
+        self.check()
+        assert not self._syncing
+        self._plan_sync()
+        self._finish_sync(attempt(self._work))
+
+    def check(self) -> None:
+        if self.failure is not None:
+            raise self.failure
+
+    def check_epoch(self) -> None:
+        self.check()
+        if not self._disk.exists(self._epoch_name):
+            raise self.fail("find the epoch of", FileNotFoundError())
+
+    def fail(self, action: str, error: OSError) -> StoreError:
+        if self.failure is None:
+            path = self._disk.path
+            if self._disk.exists(self._epoch_name):
+                self.failure = StoreError(
+                    f"Cannot {action} the journal in {path}: {error.strerror}. Nothing more will be confirmed."
+                )
+            else:
+                self.failure = DeposedError(f"Another broker has taken over {path}: {self._epoch_name} is gone")
+        return self.failure
+
+    def close(self) -> None:
+        if self.failure is None:
+            self.failure = StoreError(f"The journal in {self._disk.path} is closed")
+        for file in [*self._ended, self._file]:
+            file.close()
+
+    def _plan_sync(self) -> None:
+        self._syncing = True
+        self._sync_address = self.written
+        self._sync_ticket = self._wanted_ticket
+        self._sync_files = [*self._ended, self._file] if self.written > self.durable else []
+
+    def _sync_and_look(self) -> None:
+        for file in self._sync_files:
+            file.sync()
+        # A new master renames the epoch before it reads. So if the name is still here, it will read what was synced.
+        if not self._disk.exists(self._epoch_name):
+            raise FileNotFoundError(0, "its epoch could not be found")
+
+    def _finish_sync(self, error: OSError | None) -> None:
+        if error is not None:
+            # Never again: the kernel may have dropped the pages, and would call a second attempt a success.
+            raise self.fail("sync", error) from error
+        self.check()
+        for _ in range(len(self._sync_files) - 1):
+            self._ended.pop(0).close()
+        self._syncing = False
+        self.syncs += 1
+        self.durable = self._sync_address
+        self.on_synced(self._sync_ticket)
+        if self._wanted_address > self.durable or self._wanted_ticket > self._sync_ticket:
+            self.sync()
+
+
+def _ignore(ticket: int) -> None:
+    pass

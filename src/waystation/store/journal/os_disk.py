@@ -1,0 +1,123 @@
+"""The real disk."""
+
+import fcntl
+import os
+import sys
+from contextlib import suppress
+from typing import Final
+
+from mypy_extensions import i64
+
+from waystation.store.journal.disk import Disk, File
+
+_JOIN_LIMIT_BYTES: Final = 16384
+"""Up to here, one copy is cheaper than a vectored write."""
+
+_MAX_PIECES: Final = 1024
+_MAX_READ_BYTES: Final = 1 << 30
+FILE_MODE: Final = 0o660
+
+
+class OsFile(File):
+    def __init__(self, descriptor: int) -> None:
+        self._descriptor = descriptor
+
+    def read(self, offset: i64, size: i64) -> bytes:
+        data = os.pread(self._descriptor, min(size, _MAX_READ_BYTES), offset)
+        while len(data) < size:
+            more = os.pread(self._descriptor, min(size - len(data), _MAX_READ_BYTES), offset + len(data))
+            if not more:
+                break
+            data += more
+        return data
+
+    def write(self, offset: i64, pieces: list[bytes], size: i64) -> None:
+        if size <= _JOIN_LIMIT_BYTES:
+            self._write_all(offset, b"".join(pieces))
+            return
+        for first in range(0, len(pieces), _MAX_PIECES):
+            group = pieces[first : first + _MAX_PIECES]
+            written: i64 = os.pwritev(self._descriptor, group, offset)
+            for piece in group:
+                if written < len(piece):
+                    self._write_all(offset + written, piece[written:])
+                written = max(0, written - len(piece))
+                offset += len(piece)
+
+    def _write_all(self, offset: i64, data: bytes) -> None:
+        written: i64 = os.pwrite(self._descriptor, data, offset)
+        while written < len(data):
+            written += os.pwrite(self._descriptor, data[written:], offset + written)
+
+    def size(self) -> i64:
+        return os.fstat(self._descriptor).st_size
+
+    def resize(self, size: i64) -> None:
+        present = self.size()
+        if size <= present:
+            os.ftruncate(self._descriptor, size)
+        elif sys.platform == "darwin":
+            os.pwrite(self._descriptor, bytes(size - present), present)
+        else:
+            os.posix_fallocate(self._descriptor, present, size - present)
+
+    def sync(self) -> None:
+        if sys.platform == "darwin":
+            fcntl.fcntl(self._descriptor, fcntl.F_FULLFSYNC)  # its fsync stops at the drive's cache
+        else:
+            os.fdatasync(self._descriptor)
+
+    def evict(self, offset: i64) -> None:
+        if sys.platform != "darwin":
+            # The kernel keeps a page, which may be a huge one, that the range covers only in part.
+            os.posix_fadvise(self._descriptor, offset >> 21 << 21, 0, os.POSIX_FADV_DONTNEED)
+
+    def close(self) -> None:
+        descriptor, self._descriptor = self._descriptor, -1
+        if descriptor >= 0:
+            with suppress(OSError):  # it can only speak of writes that nobody was promised
+                os.close(descriptor)
+
+
+class OsDisk(Disk):
+    def __init__(self, path: str) -> None:
+        self.path = os.path.abspath(path)
+        self._prefix = self.path + os.sep
+
+    def make(self) -> None:
+        """Creates the directory if need be, in a way that survives a power loss."""
+        if not os.path.isdir(self.path):
+            parent = OsDisk(os.path.dirname(self.path))
+            parent.make()
+            os.makedirs(self.path, exist_ok=True)
+            parent.sync()
+
+    def names(self) -> list[str]:
+        return os.listdir(self.path)
+
+    def exists(self, name: str) -> bool:
+        return os.access(self._prefix + name, os.F_OK)
+
+    def open(self, name: str, writable: bool = False) -> File:
+        return OsFile(os.open(self._prefix + name, os.O_RDWR if writable else os.O_RDONLY))
+
+    def create(self, name: str) -> File:
+        return OsFile(os.open(self._prefix + name, os.O_RDWR | os.O_CREAT | os.O_EXCL, FILE_MODE))
+
+    def rename(self, old: str, new: str) -> None:
+        os.rename(self._prefix + old, self._prefix + new)
+
+    def unlink(self, name: str) -> None:
+        with suppress(FileNotFoundError):
+            os.unlink(self._prefix + name)
+
+    def sync(self) -> None:
+        descriptor = os.open(self.path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+    def free_bytes(self) -> i64:
+        status = os.statvfs(self.path)
+        return min(status.f_bavail * status.f_frsize, 1 << 60)

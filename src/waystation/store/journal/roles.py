@@ -1,0 +1,52 @@
+"""Who may be master when. ActiveMQ's brokers are equals; an Artemis pair has a primary and a backup."""
+
+from waystation.model.settings.persistence import HaPolicy
+from waystation.store.journal.disk import Disk
+from waystation.store.journal.layout import Listing
+from waystation.store.journal.lock import FileLock
+
+_PAUSED_NAME = "paused"
+"""Left by a clean stop that is not to cause a failover."""
+_FAILBACK_NAME = "failback"
+"""Locked by a primary that waits. A lock, unlike a file's content, cannot outlive the broker that asked."""
+
+
+class Roles:
+    def __init__(self, disk: Disk, policy: HaPolicy | None) -> None:
+        self._disk = disk
+        self._policy = policy
+        self._failback = FileLock(disk.path, _FAILBACK_NAME)
+        self._primary_has_run = False
+
+    def may_stand(self) -> bool:
+        if self._policy is None or self._policy.primary:
+            return True
+        self._primary_has_run = self._primary_has_run or bool(Listing(self._disk).segments)
+        return self._primary_has_run and not self._disk.exists(_PAUSED_NAME) and not self._failback.is_held_elsewhere()
+
+    def ask_for_failback(self) -> None:
+        if self._policy is not None and self._policy.primary and self._disk.exists(_FAILBACK_NAME):
+            self._failback.try_acquire(create=False)
+
+    def begin_term(self) -> None:
+        self._failback.release()
+        self._disk.unlink(_PAUSED_NAME)
+        if self._policy is not None:
+            self._leave(_FAILBACK_NAME)
+
+    def must_fail_back(self) -> bool:
+        policy = self._policy
+        return (
+            policy is not None and not policy.primary and policy.allow_failback and self._failback.is_held_elsewhere()
+        )
+
+    def note_shutdown(self) -> None:
+        if self._policy is not None and not self._policy.failover_on_shutdown:
+            self._leave(_PAUSED_NAME)
+
+    def close(self) -> None:
+        self._failback.release()
+
+    def _leave(self, name: str) -> None:
+        if not self._disk.exists(name):
+            self._disk.create(name).close()

@@ -1,0 +1,80 @@
+"""Runs the journal's blocking work from an event loop."""
+
+import asyncio
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from time import perf_counter
+
+from waystation.model.errors import StoreError
+from waystation.store.journal.disk import Done, Runner, Work, attempt
+
+_SLOW_SYNC_S = 0.002
+_FAST_SYNC_S = 0.001
+_WEIGHT = 1 / 16
+"""Of the latest sync in the running average."""
+
+
+class LoopRunner(Runner):
+    """On a fast disk a sync runs inline, which saves two thread switches. On a slow one that would stall everybody."""
+
+    def __init__(self, on_failure: Callable[[StoreError], None]) -> None:
+        self.threaded = False
+        self._on_failure = on_failure
+        self._loop = asyncio.get_running_loop()
+        self._syncs = ThreadPoolExecutor(1, "journal-sync")
+        self._chores = ThreadPoolExecutor(1, "journal-chores")
+        self._pending: set[asyncio.Future[OSError | None]] = set()
+        self._average_s = 0.0
+        self._draining = False
+
+    def sync(self, work: Work, done: Done) -> None:
+        if self.threaded and not self._draining:
+            self._submit(self._syncs, lambda: self._timed(work), done)
+        else:
+            done(self._timed(work))
+
+    def chore(self, work: Work, done: Done) -> None:
+        self._submit(self._chores, lambda: attempt(work), done)
+
+    def soon(self, callback: Work) -> None:
+        self._loop.call_soon(self._call_unless_draining, callback)
+
+    async def drain(self) -> None:
+        """Waits for the work in hand, and starts no more."""
+        self._draining = True
+        while self._pending:
+            await asyncio.wait(self._pending)
+        self._syncs.shutdown(wait=False)
+        self._chores.shutdown(wait=False)
+
+    def guard(self, callback: Work) -> None:
+        try:
+            callback()
+        except StoreError as error:
+            self._on_failure(error)
+
+    def _call_unless_draining(self, callback: Work) -> None:
+        if not self._draining:
+            self.guard(callback)
+
+    def _timed(self, work: Work) -> OSError | None:
+        start = perf_counter()
+        error = attempt(work)
+        self._average_s += (perf_counter() - start - self._average_s) * _WEIGHT
+        self.threaded = self._average_s > (_FAST_SYNC_S if self.threaded else _SLOW_SYNC_S)
+        return error
+
+    def _submit(self, executor: ThreadPoolExecutor, work: Callable[[], OSError | None], done: Done) -> None:
+        def finish(future: asyncio.Future[OSError | None]) -> None:
+            self._pending.discard(future)
+            self.guard(lambda: done(_outcome(future)))
+
+        future = self._loop.run_in_executor(executor, work)
+        self._pending.add(future)
+        future.add_done_callback(finish)
+
+
+def _outcome(future: asyncio.Future[OSError | None]) -> OSError | None:
+    """Work that dies of anything else must still end the journal, or it would be waited for for ever."""
+    error = future.exception()
+    return future.result() if error is None else OSError(0, repr(error))

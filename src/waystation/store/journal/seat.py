@@ -1,0 +1,130 @@
+"""The journal on an event loop: the wait for the lock, the timer, and letting go."""
+
+import asyncio
+import logging
+import os
+from collections.abc import Callable
+
+from waystation.model.errors import DeposedError, StoreError
+from waystation.model.settings.persistence import HaPolicy, JournalSettings
+from waystation.model.store import Store
+from waystation.store.journal.candidate import Candidate
+from waystation.store.journal.journal import TICK_MS, Journal
+from waystation.store.journal.lock import FileLock
+from waystation.store.journal.os_disk import OsDisk
+from waystation.store.journal.roles import Roles
+from waystation.store.journal.runner import LoopRunner
+
+log = logging.getLogger(__name__)
+
+_POLL_S = 0.025
+
+
+class JournalSeat:
+    def __init__(
+        self,
+        settings: JournalSettings,
+        limit_bytes: int,
+        on_failure: Callable[[StoreError], None],
+        ha_policy: HaPolicy | None,
+        wipe: bool,
+    ) -> None:
+        self._settings = settings
+        self._limit_bytes = min(max(limit_bytes, 0), 1 << 60)
+        self._on_failure = on_failure
+        self._wipe = wipe
+        self._disk = OsDisk(str(settings.directory))
+        self._lock = FileLock(self._disk.path)
+        self._roles = Roles(self._disk, ha_policy)
+        self._term: tuple[Journal, LoopRunner] | None = None
+        self._timer: asyncio.TimerHandle | None = None
+        self._announced = False
+        self._failed = False
+        self.description = f"journal in {self._disk.path}"
+
+    async def acquire(self, on_standby: Callable[[], None]) -> Store:
+        try:
+            self._disk.make()
+            while True:
+                try:
+                    return await self._stand(on_standby)
+                except DeposedError as error:
+                    log.warning("%s", error)
+                    self._lock.release()
+                    await asyncio.sleep(_POLL_S)
+        except OSError as error:
+            place = f" ({error.filename})" if error.filename else ""
+            raise StoreError(f"Cannot open the {self.description}: {error.strerror}{place}") from error
+        finally:
+            if self._term is None:
+                self._let_go()
+
+    async def release(self, stopping: bool = True) -> None:
+        term, self._term = self._term, None
+        if term is None:
+            return
+        journal, runner = term
+        if self._timer is not None:
+            self._timer.cancel()
+        try:
+            await runner.drain()
+            try:
+                if journal.finish() and stopping and self._lock.is_intact():
+                    self._roles.note_shutdown()
+            except (StoreError, OSError) as error:
+                log.warning("The journal was not closed cleanly: %s", error)
+            journal.close()
+        finally:
+            self._let_go()
+
+    async def _stand(self, on_standby: Callable[[], None]) -> Store:
+        candidate = Candidate(self._disk, self._settings.segment_bytes, self._limit_bytes, self._wipe)
+        try:
+            while not self._try_lock():
+                if self._settings.fail_if_locked:
+                    raise StoreError(f"The {self.description} is in use: another process holds {self._lock.path}")
+                if not self._announced:
+                    self._announced = True
+                    on_standby()
+                self._roles.ask_for_failback()
+                await asyncio.sleep(0 if candidate.follow() else _POLL_S)
+            candidate.fence()
+            while candidate.catch_up():
+                await asyncio.sleep(0)
+            self._roles.begin_term()
+            runner = LoopRunner(self._fail)
+            journal = candidate.promote(runner, os.urandom(16).hex(), os.urandom(16).hex())
+        finally:
+            candidate.close()
+        self._term = journal, runner
+        self._timer = asyncio.get_running_loop().call_later(TICK_MS / 1000, runner.guard, self._tick)
+        return journal
+
+    def _try_lock(self) -> bool:
+        if self._roles.may_stand() and self._lock.try_acquire():
+            if self._roles.may_stand():  # the master may have stopped cleanly between the two
+                return True
+            self._lock.release()
+        return False
+
+    def _tick(self) -> None:
+        assert self._term is not None
+        journal, runner = self._term
+        journal.tick()
+        if not self._lock.is_intact():
+            raise DeposedError(f"The lock file {self._lock.path} was deleted or replaced")
+        try:
+            if self._roles.must_fail_back():
+                raise DeposedError("The primary is back, and this backup allows failback")
+        except OSError as error:
+            raise StoreError(f"Cannot read the {self.description}: {error.strerror}") from error
+        self._timer = asyncio.get_running_loop().call_later(TICK_MS / 1000, runner.guard, self._tick)
+
+    def _fail(self, error: StoreError) -> None:
+        if self._term is not None and not self._failed:
+            self._failed = True
+            self._on_failure(error)
+
+    def _let_go(self) -> None:
+        self._roles.close()
+        self._lock.release()
