@@ -31,11 +31,14 @@ class DestinationMap(Generic[T]):
         node.values[value] = None
 
     def remove(self, key: Destination, value: T) -> None:
+        """Two spellings, such as `a.>` and `a.>.b`, may be one place, so the value may already be gone."""
         words = _path(key)
         trail = [self._root]
         for word in words:
+            if word not in trail[-1].children:
+                return
             trail.append(trail[-1].children[word])
-        del trail[-1].values[value]
+        trail[-1].values.pop(value, None)
         for word in reversed(words):
             node = trail.pop()
             if node.values or node.children:

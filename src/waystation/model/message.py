@@ -65,6 +65,8 @@ class Message(Command):
     blob_mime_type: str | None = None
     blob_deleted_by_broker: bool = False
 
+    size_as_sent: i64 = 0
+    """Not on the wire: the `size` that the producer's window counted, before any plugin changed the message."""
     _properties: dict[str, object] | None = None
 
     def __init__(self, kind: i64 = BARE) -> None:

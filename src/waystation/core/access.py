@@ -1,0 +1,78 @@
+"""Who may connect, and what they may do. Every protocol and every link goes through these two checks."""
+
+import hmac
+from typing import Final
+
+from waystation.model.destination import Destination
+from waystation.model.errors import SecurityError
+from waystation.model.settings.plugins import AuthorizationEntry, Plugins, User
+
+READ: Final = "read from"
+WRITE: Final = "write to"
+ADMIN: Final = "create or remove"
+
+_NOBODY: Final = User("")
+_REMEMBERED_VERDICTS: Final = 50_000
+
+
+class Access:
+    def __init__(self, plugins: Plugins) -> None:
+        self._authentication = plugins.authentication
+        self._authorization = plugins.authorization
+        self.restricts = plugins.authorization is not None
+        self._allowed: set[tuple[frozenset[str], str, Destination]] = set()
+
+    def log_in(self, name: str, password: str, certificate_subject: str = "") -> User:
+        authentication = self._authentication
+        if authentication is None:
+            return User(name) if name else _NOBODY
+        found: User | None = None
+        for user in authentication.users:  # no early exit: the time taken must not tell who exists
+            if user.certificate_subject:
+                matches = _same(user.certificate_subject, certificate_subject)
+            else:
+                matches = _same(user.name, name) & _same(user.password, password) & bool(password)
+            if matches:
+                found = user
+        if found is None and not (name or password):
+            found = authentication.anonymous
+        found = found or authentication.guest
+        if found is None:
+            raise SecurityError(f"User name [{name}] or password is invalid.")
+        return found
+
+    def allows(self, user: User, right: str, destination: Destination) -> bool:
+        """A composite needs the right on every member, and a wildcard an entry that covers all of it."""
+        if not self.restricts or (user.groups, right, destination) in self._allowed:
+            return True
+        for part in destination.parts():
+            entries = self._entries(part)
+            if entries is not None and not any(_grants(entry, right, user) for entry in entries):
+                return False
+        if len(self._allowed) >= _REMEMBERED_VERDICTS:
+            self._allowed.clear()
+        self._allowed.add((user.groups, right, destination))
+        return True
+
+    def check(self, user: User, right: str, destination: Destination) -> None:
+        if self.restricts and not self.allows(user, right, destination):
+            raise SecurityError(f"User {user.name} is not authorized to {right}: {destination}")
+
+    def _entries(self, destination: Destination) -> list[AuthorizationEntry] | None:
+        """None where anyone may."""
+        authorization = self._authorization
+        assert authorization is not None
+        if destination.is_temporary:
+            return None if authorization.temporary is None else [authorization.temporary]
+        entries = authorization.entries
+        covering = [entry for entry in entries if entry.destination and entry.destination.matches(destination)]
+        return covering or [entry for entry in entries if entry.destination is None]
+
+
+def _grants(entry: AuthorizationEntry, right: str, user: User) -> bool:
+    groups = entry.read if right == READ else entry.write if right == WRITE else entry.admin
+    return "*" in groups or not groups.isdisjoint(user.groups)
+
+
+def _same(ours: str, theirs: str) -> bool:
+    return hmac.compare_digest(ours.encode("utf-8", "surrogatepass"), theirs.encode("utf-8", "surrogatepass"))

@@ -1,0 +1,206 @@
+"""Advisory messages. One is made only if somebody subscribes to it."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, Final
+
+from waystation.core.consumer import Consumer
+from waystation.core.live_destination import LiveDestination
+from waystation.core.observer import Observer
+from waystation.core.queue import Queue
+from waystation.core.topic import Topic, TopicSubscription
+from waystation.model.destination import ADVISORY_PREFIX, QUEUE, TEMP_QUEUE, TEMP_TOPIC, TOPIC, Destination
+from waystation.model.infos import (
+    ADD_DESTINATION,
+    REMOVE_DESTINATION,
+    BrokerInfo,
+    ConnectionInfo,
+    ConsumerInfo,
+    DestinationInfo,
+    ProducerInfo,
+    RemoveInfo,
+    RemoveSubscriptionInfo,
+)
+from waystation.model.message import Message
+from waystation.model.structure import Structure
+
+if TYPE_CHECKING:
+    from waystation.core.broker import Broker
+    from waystation.core.client import Client
+
+_KINDS: Final = {QUEUE: "Queue", TOPIC: "Topic", TEMP_QUEUE: "TempQueue", TEMP_TOPIC: "TempTopic"}
+_CONNECTIONS: Final = Destination(TOPIC, ADVISORY_PREFIX + "Connection")
+_BRIDGES: Final = Destination(TOPIC, ADVISORY_PREFIX + "NetworkBridge")
+_DESTINATIONS: Final = {kind: Destination(TOPIC, ADVISORY_PREFIX + word) for kind, word in _KINDS.items()}
+
+
+def advisory_topic(event: str, subject: Destination) -> Destination:
+    """Such as `ActiveMQ.Advisory.Consumer.Queue.orders`."""
+    kind = "Queue" if subject.is_queue else "Topic"
+    return Destination(TOPIC, f"{ADVISORY_PREFIX}{event}.{kind}.{subject.name.replace(',', '&sbquo;')}")
+
+
+def destination_topic(subject: Destination) -> Destination:
+    """Such as `ActiveMQ.Advisory.TempQueue`."""
+    return _DESTINATIONS[subject.kind]
+
+
+class Advisories(Observer):
+    def __init__(self, broker: Broker) -> None:
+        self._broker = broker
+        self._replaying_to: TopicSubscription | None = None
+
+    def make(self, topic: Destination, data: Structure | None, properties: dict[str, object]) -> Message:
+        broker = self._broker
+        message = broker.new_message(Message(), topic)
+        message.jms_type = "Advisory"
+        message.priority = 0
+        message.data_structure = data
+        origin = {"originBrokerName": broker.name, "originBrokerId": broker.id.value, "originBrokerURL": broker.url}
+        message.set_properties({**origin, **properties})
+        return message
+
+    # Things that come and go.
+
+    def on_client(self, client: Client, added: bool) -> None:
+        if self._audience(_CONNECTIONS):
+            info: ConnectionInfo = replace(client.info, user="", password="")
+            self._fire(_CONNECTIONS, info if added else RemoveInfo(info.connection_id), {})
+
+    def on_producer(self, client: Client, info: ProducerInfo, added: bool) -> None:
+        if info.destination is not None and not info.destination.is_advisory:
+            live = self._broker.destinations.find(info.destination)
+            count: dict[str, object] = {"producerCount": 0 if live is None else live.producer_count}
+            self._fire(
+                advisory_topic("Producer", info.destination), info if added else RemoveInfo(info.producer_id), count
+            )
+
+    def on_consumer(self, consumer: Consumer, added: bool) -> None:
+        if not consumer.info.destination.is_advisory:
+            self.consumer_changed(consumer.info, added)
+        elif added and consumer.topic_subscription is not None:
+            self._replay(consumer.topic_subscription)
+
+    def consumer_changed(self, info: ConsumerInfo, added: bool) -> None:
+        topic = advisory_topic("Consumer", info.destination)
+        if self._audience(topic):
+            live = self._broker.destinations.find(info.destination)
+            count: dict[str, object] = {"consumerCount": 0 if live is None else live.consumer_count()}
+            self._fire(topic, info if added else RemoveInfo(info.consumer_id), count)
+
+    def on_durable(self, subscription: TopicSubscription, added: bool) -> None:
+        label = subscription.queue.label
+        if not added:
+            removal = RemoveSubscriptionInfo(None, label.text("subscription"), label.text("client_id"))
+            self._fire(advisory_topic("Consumer", subscription.destination), removal, {})
+
+    def on_destination(self, live: LiveDestination, added: bool) -> None:
+        if not live.destination.is_advisory:
+            info = DestinationInfo(None, live.destination, ADD_DESTINATION if added else REMOVE_DESTINATION)
+            self._fire(destination_topic(live.destination), info, {})
+
+    def bridge_changed(self, peer: BrokerInfo, started: bool) -> None:
+        self._fire(_BRIDGES, peer, {"started": started})
+
+    def _replay(self, subscription: TopicSubscription) -> None:
+        """A new subscriber hears of what already exists."""
+        parts = subscription.destination.parts()
+
+        def wants(topic: Destination) -> bool:
+            return any(part.overlaps(topic) for part in parts)
+
+        self._replaying_to = subscription
+        for kind, topic in _DESTINATIONS.items():
+            if wants(topic):
+                for live in self._broker.destinations.matching(Destination(kind, ">")):
+                    self.on_destination(live, True)
+        connections = wants(_CONNECTIONS)
+        producers = wants(Destination(TOPIC, ADVISORY_PREFIX + "Producer.>"))
+        consumers = wants(Destination(TOPIC, ADVISORY_PREFIX + "Consumer.>"))
+        for client in list(self._broker.clients.values()) if connections or producers or consumers else []:
+            self.on_client(client, True)
+            for info in client.producers.values() if producers else []:
+                self.on_producer(client, info, True)
+            for consumer in client.consumers.values() if consumers else []:
+                if not consumer.info.destination.is_advisory:
+                    self.consumer_changed(consumer.info, True)
+        self._replaying_to = None
+
+    # What happens to messages. Most of these are switched on by a policy.
+
+    def expired(self, message: Message) -> None:
+        self._about("Expired", message, None)
+
+    def dead_lettered(self, consumer: Consumer | None, message: Message) -> None:
+        self._about("MessageDLQd", message, consumer)
+
+    def discarded(self, consumer: Consumer, message: Message) -> None:
+        if self._broker.policies.find(message.destination).advisory_for_discarding_messages:
+            self._about("MessageDiscarded", message, consumer)
+
+    def delivered(self, consumer: Consumer, queue: Queue, message: Message) -> None:
+        if queue.policy.advisory_for_delivery:
+            self._about("MessageDelivered", message, consumer)
+
+    def consumed(self, consumer: Consumer, queue: Queue, message: Message) -> None:
+        if queue.policy.advisory_for_consumed:
+            self._about("MessageConsumed", message, consumer)
+
+    def slow_consumer(self, consumer: Consumer, destination: Destination) -> None:
+        if not destination.is_advisory and self._broker.policies.find(destination).advisory_for_slow_consumers:
+            self._fire(
+                advisory_topic("SlowConsumer", destination),
+                consumer.info,
+                {"consumerId": str(consumer.info.consumer_id)},
+            )
+
+    def full(self, client: Client, message: Message) -> None:
+        policy = self._broker.policies.find(message.destination)
+        if policy.advisory_when_full:
+            self._fire(advisory_topic("FULL", message.destination), None, {"usageName": str(message.destination)})
+        info = None if message.producer_id is None else client.producers.get(message.producer_id)
+        if policy.advisory_for_fast_producers and info is not None:
+            self._fire(advisory_topic("FastProducer", message.destination), info, {"producerId": str(info.producer_id)})
+
+    def arrived(self, live: LiveDestination, message: Message) -> None:
+        """Unlike the others, this advisory is the message itself."""
+        if live.policy.send_advisory_if_no_consumers and not live.destination.is_advisory and not live.consumer_count():
+            copy = message.copy()
+            copy.original_destination = message.destination
+            copy.destination = advisory_topic("NoConsumer", message.destination)
+            for subscription in self._audience(copy.destination):
+                subscription.offer(copy)
+
+    def _about(self, event: str, message: Message, consumer: Consumer | None) -> None:
+        topic = advisory_topic(event, message.destination)
+        if message.destination.is_advisory or not self._audience(topic):
+            return
+        payload = message.copy()
+        payload.data_structure = None  # it could nest without end
+        if not self._broker.policies.find(message.destination).include_body_for_advisory:
+            payload.content = None
+        # The first two are misspelt as in AdvisorySupport.
+        properties: dict[str, object] = {
+            "orignalMessageId": str(message.message_id),
+            "orignalDestination": str(message.destination),
+        }
+        if consumer is not None:
+            properties["consumerId"] = str(consumer.info.consumer_id)
+        self._fire(topic, payload, properties)
+
+    def _audience(self, topic: Destination) -> list[TopicSubscription]:
+        if not self._broker.settings.advisory_support:
+            return []
+        newcomer = self._replaying_to
+        if newcomer is not None:
+            return [newcomer] if any(part.overlaps(topic) for part in newcomer.destination.parts()) else []
+        live = self._broker.destinations.find(topic)
+        return live.subscriptions() if isinstance(live, Topic) else self._broker.subscriptions.index.overlapping(topic)
+
+    def _fire(self, topic: Destination, data: Structure | None, properties: dict[str, object]) -> None:
+        audience = self._audience(topic)
+        if audience:
+            message = self.make(topic, data, properties)
+            for subscription in audience:
+                subscription.offer(message)

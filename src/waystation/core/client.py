@@ -1,0 +1,264 @@
+"""One logged-in connection, as every protocol presents it to the broker."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Final
+
+from waystation.core.access import ADMIN, READ, WRITE
+from waystation.core.browser import Browser
+from waystation.core.consumer import Consumer, Sink
+from waystation.core.destinations import check_name
+from waystation.core.live_destination import LiveDestination
+from waystation.core.policies import prefetch_for
+from waystation.core.queue import Queue
+from waystation.core.transactions import Transaction
+from waystation.model.destination import Destination
+from waystation.model.errors import DestinationGoneError, InvalidDestinationError, NoSpaceError, RefusedError
+from waystation.model.ids import ConsumerId, ProducerId, TransactionId
+from waystation.model.infos import DELIVERY_UNKNOWN, ConnectionInfo, ConsumerInfo, ProducerInfo
+from waystation.model.message import Message
+from waystation.model.selector import parse_selector
+from waystation.model.settings.plugins import User
+from waystation.model.turn import Outlet
+
+if TYPE_CHECKING:
+    from waystation.core.broker import Broker
+
+MAX_CONSUMERS: Final = 50_000
+MAX_PRODUCERS: Final = 50_000
+MAX_TEMPORARY_DESTINATIONS: Final = 50_000
+"""Each per connection."""
+
+_AUTO_CREATED_LIFETIME_MS: Final = 60_000
+
+
+class Client:
+    def __init__(self, broker: Broker, info: ConnectionInfo, user: User, outlet: Outlet, connector: str) -> None:
+        self.broker = broker
+        self.info = info
+        self.user = user
+        self.outlet = outlet
+        self.connector = connector
+        """The name of the transport connector that it came in on."""
+        self.since_ms = int(broker.clock.now_ms)
+        self.resends = info.fault_tolerant
+        """Only a client that reconnects by itself sends a message twice, so only its sends are audited."""
+        self.closed = False
+        self.held_bytes = 0
+        self.has_windows = False
+        self.producers: dict[ProducerId, ProducerInfo] = {}
+        self.consumers: dict[ConsumerId, Consumer] = {}
+        self.transactions: dict[TransactionId, Transaction] = {}
+        self.temporary: dict[Destination, None] = {}
+        self._produces_to: dict[ProducerId, list[LiveDestination]] = {}
+
+    def close(self, last_delivered: int = DELIVERY_UNKNOWN, orderly: bool = False) -> None:
+        if self.closed:
+            return
+        self.closed = True
+        broker = self.broker
+        broker.flow_control.forget(self)
+        for consumer in self.consumers.values():
+            consumer.closed = True
+        for transaction_id in list(self.transactions):
+            broker.transactions.rollback(self, transaction_id)
+        self.remove_consumers(list(self.consumers.values()), last_delivered)
+        for producer_id in list(self.producers):
+            self.remove_producer(producer_id)
+        for destination in self.temporary:
+            if self.info.fault_tolerant and not orderly:
+                broker.temporary.end_after(destination, broker.settings.temp_destination_grace_ms)
+            else:
+                broker.temporary.remove(destination)
+        broker.disconnect(self)
+
+    # Destinations.
+
+    def add_destination(self, destination: Destination) -> None:
+        check_name(destination)
+        for part in destination.parts():
+            if not part.is_temporary:
+                self._provide(part)
+                continue
+            if len(self.temporary) >= MAX_TEMPORARY_DESTINATIONS:
+                raise NoSpaceError(f"A connection may have {MAX_TEMPORARY_DESTINATIONS} temporary destinations")
+            self.broker.access.check(self.user, ADMIN, part)
+            self.broker.destinations.check_room(part)
+            self.broker.temporary.create(self, part)
+
+    def remove_destination(self, destination: Destination) -> None:
+        broker = self.broker
+        broker.access.check(self.user, ADMIN, destination)
+        for live in broker.destinations.matching(destination):
+            broker.destinations.check_unused(live)
+            if live.destination.is_temporary:
+                broker.temporary.check_owner(self, live.destination)
+                del self.temporary[live.destination]
+                broker.temporary.remove(live.destination)
+            else:
+                broker.destinations.remove(live)
+
+    def _provide(self, destination: Destination) -> LiveDestination | None:
+        """Makes a destination on first use, if this user may. A pattern or a missing temporary one gives None."""
+        live = self.broker.destinations.find(destination)
+        if live is None and not (destination.is_wildcard or destination.is_temporary):
+            self.broker.access.check(self.user, ADMIN, destination)
+            self.broker.destinations.check_room(destination)
+            return self.broker.destinations.ensure(destination)
+        return live
+
+    # Producing.
+
+    def add_producer(self, info: ProducerInfo) -> None:
+        if info.producer_id in self.producers:
+            return
+        if len(self.producers) >= MAX_PRODUCERS:
+            raise NoSpaceError(f"A connection may have {MAX_PRODUCERS} producers")
+        found: list[LiveDestination | None] = []
+        if info.destination is not None:
+            check_name(info.destination)
+            self.broker.access.check(self.user, WRITE, info.destination)
+            found = [self._provide(part) for part in info.destination.parts()]
+        targets = self._produces_to[info.producer_id] = [live for live in found if live is not None]
+        for live in targets:
+            live.producer_count += 1
+        self.producers[info.producer_id] = info
+        self.has_windows = self.has_windows or info.window_bytes > 0
+        for observer in self.broker.observers:
+            observer.on_producer(self, info, True)
+
+    def remove_producer(self, producer_id: ProducerId) -> None:
+        info = self.producers.pop(producer_id, None)
+        if info is not None:
+            for live in self._produces_to.pop(producer_id):
+                live.producer_count -= 1
+            for observer in self.broker.observers:
+                observer.on_producer(self, info, False)
+
+    def send(self, message: Message) -> bool:
+        """Returns False if there is no room: the protocol then passes the message to `flow_control.hold`.
+
+        A reply that confirms a persistent message must wait for `turn.written_batch`.
+        """
+        broker = self.broker
+        try:
+            broker.access.check(self.user, WRITE, message.destination)
+            if broker.destinations.find(message.destination) is None:
+                self._open_target(message.destination)
+            message.broker_in_time = broker.clock.now_ms
+            if broker.populates_user_id:
+                message.user_id = self.user.name or None
+            for interceptor in broker.interceptors:
+                interceptor.vet(self, message)
+            if broker.flow_control.must_wait(self, message):
+                return False
+            self.accept(message)
+        except RefusedError as error:
+            self.note_refusal(message, error)
+            raise
+        return True
+
+    def accept(self, message: Message) -> None:
+        if message.transaction_id is not None:
+            self.broker.transactions.find_open(self, message.transaction_id).send(self, message)
+        elif self.is_new(message):
+            self.broker.publish(self, message)
+
+    def is_new(self, message: Message) -> bool:
+        if not self.resends:
+            return True
+        message_id = message.message_id
+        scope = message.destination.raw + message_id.producer.raw
+        return self.broker.audit.admit(scope, message_id.sequence, message.persistent)
+
+    def note_refusal(self, message: Message, error: RefusedError) -> None:
+        """A sender that does not wait for answers would otherwise commit a transaction with a message missing."""
+        transaction = None if message.transaction_id is None else self.transactions.get(message.transaction_id)
+        if transaction is not None and not message.response_required:
+            transaction.doom = f"a send was refused: {error}"
+
+    def _open_target(self, destination: Destination) -> None:
+        check_name(destination)
+        for part in destination.parts():
+            if part.is_wildcard:
+                raise InvalidDestinationError(f"A message cannot be sent to a wildcard: {part}")
+            if self._provide(part) is None:
+                if not self.broker.settings.allow_temp_auto_creation_on_send:
+                    raise DestinationGoneError(str(part))
+                self.broker.temporary.lend(part, _AUTO_CREATED_LIFETIME_MS)
+
+    # Consuming.
+
+    def add_consumer(self, info: ConsumerInfo, sink: Sink) -> Consumer:
+        """A policy may change `info.prefetch`. Deliveries start at the end of this turn, or with `Consumer.run`."""
+        if info.consumer_id in self.consumers:
+            return self.consumers[info.consumer_id]
+        broker, destination = self.broker, info.destination
+        selector = parse_selector(info.selector) if info.selector.strip() else None
+        self._check_consumer(info)
+        for part in destination.parts():
+            self._provide(part)
+        policy = broker.policies.find(destination)
+        info.prefetch = prefetch_for(info, policy)
+        info.client_id = self.info.client_id
+        consumer: Consumer
+        if info.browser:
+            consumer = Browser(self, info, sink, selector, policy)
+        else:
+            consumer = Consumer(self, info, sink, selector if destination.is_queue else None, policy)
+        self.consumers[info.consumer_id] = consumer
+        if not destination.is_queue:
+            consumer.topic_subscription = broker.subscriptions.attach(consumer, destination, selector)
+        for live in broker.destinations.matching(destination) if destination.is_queue else []:
+            assert isinstance(live, Queue)
+            consumer.watch(live)
+        for pattern in _open_patterns(consumer):
+            broker.destinations.wildcard_consumers.add(pattern, consumer)
+        for observer in broker.observers:
+            observer.on_consumer(consumer, True)
+        return consumer
+
+    def _check_consumer(self, info: ConsumerInfo) -> None:
+        destination = info.destination
+        check_name(destination)
+        if len(self.consumers) >= MAX_CONSUMERS:
+            raise NoSpaceError(f"A connection may have {MAX_CONSUMERS} consumers")
+        for part in destination.parts():
+            if part.is_queue != destination.is_queue:
+                raise InvalidDestinationError(f"One consumer cannot read both queues and topics: {destination}")
+            if part.is_temporary:
+                self.broker.temporary.check_owner(self, part)
+        if info.browser and not destination.is_queue:
+            raise InvalidDestinationError(f"Only a queue can be browsed: {destination}")
+        self.broker.access.check(self.user, READ, destination)
+        if info.subscription_name is not None:
+            if destination.is_queue or destination.is_temporary:
+                raise InvalidDestinationError(f"A durable subscription needs a topic: {destination}")
+            self.broker.subscriptions.check_available(self.info.client_id, info.subscription_name)
+
+    def remove_consumers(self, consumers: list[Consumer], last_delivered: int) -> None:
+        for consumer in consumers:
+            consumer.closed = True  # so that what one gives back does not go to the next
+        shared = len([each for each in consumers if not each.info.destination.is_advisory]) > 1
+        for consumer in consumers:
+            del self.consumers[consumer.info.consumer_id]
+            for pattern in _open_patterns(consumer):
+                self.broker.destinations.wildcard_consumers.remove(pattern, consumer)
+            consumer.close(last_delivered, shared)
+            for observer in self.broker.observers:
+                observer.on_consumer(consumer, False)
+
+    def unsubscribe(self, name: str) -> None:
+        """Ends one of this client id's durable subscriptions."""
+        self.broker.subscriptions.remove_durable(self.info.client_id, name)
+
+    def on_room(self) -> None:
+        """The connection can take messages again."""
+        for consumer in self.consumers.values():
+            consumer.made_room()
+
+
+def _open_patterns(consumer: Consumer) -> list[Destination]:
+    """The wildcards under which the consumer joins queues that are made later."""
+    info = consumer.info
+    return [part for part in info.destination.parts() if part.is_queue and part.is_wildcard and not info.browser]

@@ -1,0 +1,243 @@
+"""A client's consumer: its prefetch, its pulls and its acknowledgements."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Final
+
+from mypy_extensions import i64
+
+from waystation.core.entry import GONE, Entry, fingerprint
+from waystation.core.queue import Queue, release_all
+from waystation.core.taker import Taker
+from waystation.core.topic import TopicSubscription
+from waystation.model.clock import Alarm
+from waystation.model.ids import MessageId
+from waystation.model.infos import DELIVERY_UNKNOWN, ConsumerInfo
+from waystation.model.message import Message
+from waystation.model.selector import Selector
+from waystation.model.settings.policy import PolicyEntry
+
+if TYPE_CHECKING:
+    from waystation.core.client import Client
+    from waystation.core.transactions import Transaction
+
+PULL_MEMORY_MS: Final = 2000
+"""How long a pull that ended empty still draws a message from other brokers, for the sake of `receiveNoWait`."""
+
+
+class Sink:
+    """Where a protocol takes delivery. Queues share a message, so it must be encoded or copied before returning."""
+
+    def deliver(self, consumer: Consumer, message: Message) -> None:
+        """`message.message_id.broker_sequence` and `message.redelivery_counter` are set for this delivery."""
+        raise NotImplementedError
+
+    def end(self, consumer: Consumer) -> None:
+        """A browse is over, or a pull has found nothing."""
+        raise NotImplementedError
+
+
+class Consumer(Taker):
+    def __init__(
+        self, client: Client, info: ConsumerInfo, sink: Sink, selector: Selector | None, policy: PolicyEntry
+    ) -> None:
+        super().__init__(client.broker.turn, selector, info.priority, info.exclusive, False)
+        self.client = client
+        self.broker = client.broker
+        self.outlet = client.outlet
+        self.info = info
+        self.sink = sink
+        self.prefetch: i64 = max(info.prefetch, 0)
+        self.closed = False
+        self.topic_subscription: TopicSubscription | None = None
+        self.dispatched: i64 = 0
+        self.acknowledged: i64 = 0
+        # Both are in order of dispatch, and what is delivered came before what is only prefetched.
+        self.prefetched: dict[int, Entry] = {}
+        self.delivered: dict[int, Entry] = {}
+        self._extends_prefetch = policy.use_prefetch_extension
+        self._pulling = False
+        self._polled = False
+        self._pull_alarm: Alarm | None = None
+
+    def watch(self, queue: Queue) -> None:
+        queue.subscribe(self)
+
+    def room(self) -> i64:
+        if self.prefetch == 0:
+            return 1 if self._pulling else 0
+        return self.prefetch - len(self.prefetched) - (0 if self._extends_prefetch else len(self.delivered))
+
+    def has_room(self) -> bool:
+        return not self.closed and self.room() > 0 and self.outlet.has_room()
+
+    def appetite(self) -> int:
+        """How many messages other brokers should keep on their way here for this consumer."""
+        return int(self.prefetch) or int(self._polled)
+
+    def take(self, entry: Entry, message: Message) -> None:
+        message_id = message.message_id
+        entry.fingerprint = fingerprint(message_id)
+        self.prefetched[entry.number] = entry
+        self.dispatched += 1
+        if self._pulling:
+            self._stop_pulling(0)
+        message_id.broker_sequence = entry.number
+        message.broker_out_time = self.turn.clock.now_ms
+        if message.persistent or message.transaction_id is not None:
+            self.outlet.hold(self.turn.vital_batch)
+        self.sink.deliver(self, message)
+        if self.broker.reports_deliveries:
+            self.broker.report_delivery(self, entry.queue, message)
+
+    def set_prefetch(self, prefetch: int) -> None:
+        self.prefetch = max(prefetch, 0)
+        self._appetite_changed()
+        self.turn.soon(self)
+
+    def pull(self, timeout_ms: int) -> None:
+        """With no prefetch, asks for one message. A timeout of 0 waits for ever, and one below 0 not at all."""
+        if self.prefetch:
+            return
+        self._pulling = True
+        if self._pull_alarm is None:
+            self._pull_alarm = Alarm(self.turn.clock, self._on_pull_alarm)
+        self._pull_alarm.cancel()
+        self.run()
+        if not self._pulling:
+            return
+        if not self._polled:
+            self._polled = True
+            self._appetite_changed()
+        if timeout_ms:
+            self._pull_alarm.set(timeout_ms)
+
+    def _on_pull_alarm(self) -> None:
+        if self._pulling and any(subscription.resting for subscription in self.subscriptions):
+            assert self._pull_alarm is not None
+            self._pull_alarm.set(0)  # "nothing" would be a guess while its selector is still searching
+        elif self._pulling:
+            self._stop_pulling(PULL_MEMORY_MS)
+            self.sink.end(self)
+        elif self._polled:
+            self._polled = False
+            self._appetite_changed()
+
+    def _stop_pulling(self, remember_ms: int) -> None:
+        assert self._pull_alarm is not None
+        self._pulling = False
+        self._pull_alarm.cancel()
+        self._pull_alarm.set(remember_ms)
+
+    def _appetite_changed(self) -> None:
+        for observer in self.broker.observers:
+            observer.on_appetite(self)
+
+    # Acknowledgements. Each covers `first` to `last` in order of dispatch; with no `first`, from the oldest.
+
+    def acknowledge(self, first: MessageId | None, last: MessageId, transaction: Transaction | None = None) -> None:
+        entries = self._settle(first, last)
+        if transaction is not None:
+            transaction.acknowledge(self, entries, last)
+            return
+        for entry in entries:
+            self.consume(entry)
+
+    def consume(self, entry: Entry) -> None:
+        self.acknowledged += 1
+        if self.broker.reports_deliveries and entry.state != GONE:
+            self.broker.report_consumption(self, entry.queue, self.broker.storage.load(entry))
+        entry.queue.remove(entry)
+
+    def mark_delivered(self, last: MessageId) -> None:
+        """The application has these messages, so they no longer count against the prefetch."""
+        newest = self._find(last)
+        if newest is not None and newest.number in self.prefetched:
+            for entry in _span([self.prefetched], None, newest):
+                del self.prefetched[entry.number]
+                self.delivered[entry.number] = entry
+                entry.redeem()
+            self.made_room()
+
+    def poison(self, first: MessageId | None, last: MessageId, cause: str) -> None:
+        for entry in self._settle(first, last):
+            self.broker.dead_letters.poison(entry, self, cause)
+
+    def expire(self, first: MessageId | None, last: MessageId) -> None:
+        for entry in self._settle(first, last):
+            entry.queue.expire(entry)
+
+    def give_back(self, message_id: MessageId, seen: bool) -> None:
+        """Returns one message to its queue, for any consumer."""
+        entries = self._settle(message_id, message_id)
+        if seen:
+            count_redelivery(entries)
+        release_all(entries)
+
+    def take_back(self, entries: list[Entry]) -> None:
+        """After a rollback the messages stay with the client, which redelivers them by itself."""
+        self.delivered = {**{int(entry.number): entry for entry in entries}, **self.delivered}
+
+    def _settle(self, first: MessageId | None, last: MessageId) -> list[Entry]:
+        newest = self._find(last)
+        if newest is None:
+            return []
+        oldest = None if first is None else newest if first == last else self._find(first)
+        if first is not None and oldest is None:
+            return []  # it dates from before a failover, and must not cover messages that the client has not seen
+        entries = [newest] if oldest is newest else _span([self.delivered, self.prefetched], oldest, newest)
+        for entry in entries:
+            if self.prefetched.pop(entry.number, None) is None:
+                del self.delivered[entry.number]
+        self.made_room()
+        return entries
+
+    def _find(self, message_id: MessageId) -> Entry | None:
+        wanted = fingerprint(message_id)
+        entry = self.prefetched.get(message_id.broker_sequence)
+        if entry is None:
+            entry = self.delivered.get(message_id.broker_sequence)
+        if entry is not None and entry.fingerprint == wanted:
+            return entry
+        for entries in (self.delivered, self.prefetched):  # the id has another broker's number
+            for entry in entries.values():
+                if entry.fingerprint == wanted:
+                    return entry
+        return None
+
+    def close(self, last_delivered: int, shared: bool) -> None:
+        """`last_delivered` is as in RemoveInfo. If `shared`, it is the highest of several consumers'."""
+        self.closed = True
+        if self._pull_alarm is not None:
+            self._pull_alarm.cancel()
+        unsettled = [*self.delivered.values(), *self.prefetched.values()]
+        seen = len(self.delivered)
+        for index, entry in enumerate(unsettled):
+            number = int(entry.number)
+            if last_delivered in (DELIVERY_UNKNOWN, number) or (shared and number < last_delivered):
+                seen = max(seen, index + 1)
+        count_redelivery(unsettled[:seen])
+        self.delivered, self.prefetched = {}, {}
+        by_queue: dict[Queue, list[Entry]] = {}
+        for entry in unsettled:
+            by_queue.setdefault(entry.queue, []).append(entry)
+        for subscription in list(self.subscriptions):
+            subscription.queue.unsubscribe(subscription, by_queue.get(subscription.queue, []))
+        if self.topic_subscription is not None:
+            self.broker.subscriptions.detach(self.topic_subscription)
+
+
+def count_redelivery(entries: list[Entry]) -> None:
+    for entry in entries:
+        entry.queue.count_redeliveries(entry, i64(entry.redeliveries) + 1)
+
+
+def _span(parts: list[dict[int, Entry]], oldest: Entry | None, newest: Entry) -> list[Entry]:
+    entries: list[Entry] = []
+    for part in parts:
+        for entry in part.values():
+            if entries or oldest is None or entry is oldest:
+                entries.append(entry)
+            if entry is newest:
+                return entries
+    return entries

@@ -1,0 +1,131 @@
+"""What becomes of messages that expire, that consumers give up on, or that a slow subscriber loses."""
+
+from __future__ import annotations
+
+import logging
+from typing import TYPE_CHECKING, Final
+
+from waystation.core.entry import GONE, Entry
+from waystation.core.queue import Queue
+from waystation.core.records import DURABLE
+from waystation.model.destination import QUEUE, TOPIC, Destination
+from waystation.model.message import Message
+from waystation.model.settings.policy import DeadLetterStrategy
+
+if TYPE_CHECKING:
+    from waystation.core.broker import Broker
+    from waystation.core.consumer import Consumer
+
+log: Final = logging.getLogger("waystation.core")
+
+CAUSE_PROPERTY: Final = "dlqDeliveryFailureCause"
+
+_LOG_INTERVAL_MS: Final = 10_000
+_REMEMBERED_TOPIC_MESSAGES: Final = 2048
+
+
+class Redeliverer:
+    """The redelivery plugin's place."""
+
+    def redeliver(self, queue: Queue, message: Message, cause: str) -> bool:
+        """Returns whether it has dealt with a poisoned message. If not, the message is dead-lettered."""
+        raise NotImplementedError
+
+
+class DeadLetters:
+    def __init__(self, broker: Broker) -> None:
+        self._broker = broker
+        self.redeliverer: Redeliverer | None = None
+        self._buried: dict[tuple[Destination, str], None] = {}
+        self._quiet_until_ms = 0
+
+    def poison(self, entry: Entry, consumer: Consumer, cause: str) -> None:
+        if entry.state != GONE:
+            message = self._take(entry)
+            if self.redeliverer is None or not self.redeliverer.redeliver(entry.queue, message, cause):
+                self._bury(entry.queue, message, cause or "poison acknowledgement", consumer)
+
+    def expire(self, entry: Entry) -> None:
+        message = self._take(entry)
+        self._broker.advisories.expired(message)
+        if self._broker.policies.find(message.destination).dead_letter.process_expired:
+            self._bury(entry.queue, message, f"Message Expired. Expiration:{message.expiration}", None)
+
+    def evict(self, entry: Entry, consumer: Consumer) -> None:
+        message = self._take(entry)
+        self.discard(entry.queue, message, "its subscriber is past its pendingMessageLimitStrategy")
+        self._broker.advisories.discarded(consumer, message)
+
+    def discard(self, queue: Queue, message: Message, why: str) -> None:
+        """Every discard is counted, and explained at a bounded rate."""
+        queue.counters.discarded += 1
+        ticks_ms = int(self._broker.clock.ticks_ms)
+        if ticks_ms >= self._quiet_until_ms:
+            self._quiet_until_ms = ticks_ms + _LOG_INTERVAL_MS
+            log.warning(
+                "discarded %r from %r (%d so far): %s",
+                str(message.message_id),
+                str(message.destination),
+                queue.counters.discarded,
+                why,
+            )
+
+    def _take(self, entry: Entry) -> Message:
+        message = self._broker.storage.load(entry)
+        entry.queue.remove(entry)
+        return message
+
+    def _bury(self, queue: Queue, message: Message, cause: str, consumer: Consumer | None) -> None:
+        strategy = self._broker.policies.find(message.destination).dead_letter
+        if strategy.kind == "discarding":
+            self.discard(queue, message, f"{cause[:200]!r}, under a discarding deadLetterStrategy")
+        elif not (message.persistent or strategy.process_non_persistent):
+            self.discard(queue, message, f"{cause[:200]!r}, and processNonPersistent is off in its deadLetterStrategy")
+        elif consumer is None and CAUSE_PROPERTY in message.properties() and message.original_destination:
+            self.discard(queue, message, "it has expired in a dead-letter queue")
+        else:
+            target = _target(strategy, queue, message)
+            if target == message.destination and consumer is None:
+                self.discard(queue, message, "it has expired in a dead-letter queue")
+            elif message.destination.is_queue or self._is_first(target, message):
+                self._broker.advisories.dead_lettered(consumer, message)
+                self._broker.route(self._dead_letter(message, target, strategy, cause))
+
+    def _is_first(self, target: Destination, message: Message) -> bool:
+        """A topic message that several subscribers give up on is dead-lettered once."""
+        key = (target, str(message.message_id))
+        if key in self._buried:
+            return False
+        self._buried[key] = None
+        if len(self._buried) > _REMEMBERED_TOPIC_MESSAGES:
+            del self._buried[next(iter(self._buried))]
+        return True
+
+    def _dead_letter(self, message: Message, target: Destination, strategy: DeadLetterStrategy, cause: str) -> Message:
+        dead = message.copy()
+        changes: dict[str, object] = {CAUSE_PROPERTY: cause}
+        if message.expiration:
+            changes["originalExpiration"] = int(message.expiration)
+        if not message.persistent:
+            changes["originalDeliveryMode"] = "NON_PERSISTENT"
+        dead.set_properties(changes)
+        dead.persistent = True
+        dead.expiration = self._broker.clock.now_ms + strategy.expiration_ms if strategy.expiration_ms else 0
+        dead.original_destination = message.original_destination or message.destination
+        dead.destination = target
+        dead.broker_path = ()
+        dead.redelivery_counter = 0
+        return dead
+
+
+def _target(strategy: DeadLetterStrategy, queue: Queue, message: Message) -> Destination:
+    if strategy.kind == "shared":
+        return strategy.shared_queue
+    name = message.destination.name
+    if message.destination.is_queue:
+        kind = QUEUE if strategy.use_queue_for_queue_messages else TOPIC
+        return Destination(kind, strategy.queue_prefix + name + strategy.queue_suffix)
+    name = strategy.topic_prefix + name + strategy.topic_suffix
+    if strategy.destination_per_durable_subscriber and queue.label.role == DURABLE:
+        name += f".{queue.label.text('client_id')}:{queue.label.text('subscription')}"
+    return Destination(QUEUE if strategy.use_queue_for_topic_messages else TOPIC, name)

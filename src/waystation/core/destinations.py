@@ -1,0 +1,150 @@
+"""The queues and topics that exist: making them, finding them, and removing idle ones."""
+
+from __future__ import annotations
+
+import logging
+from typing import TYPE_CHECKING, Final
+
+from waystation.core.consumer import Consumer
+from waystation.core.live_destination import LiveDestination
+from waystation.core.queue import Queue
+from waystation.core.records import PLAIN, TOPIC_KEY, Label
+from waystation.core.topic import Topic
+from waystation.model.clock import Alarm
+from waystation.model.destination import QUEUE, TOPIC, Destination
+from waystation.model.destination_map import DestinationMap
+from waystation.model.errors import InvalidDestinationError, NoSpaceError, RefusedError
+from waystation.model.java_text import decode_text, encode_text
+
+if TYPE_CHECKING:
+    from waystation.core.broker import Broker
+
+log: Final = logging.getLogger("waystation.core")
+
+MAX_DESTINATIONS: Final = 500_000
+MAX_NAME_LENGTH: Final = 2048
+MAX_COMPOSITE_MEMBERS: Final = 1000
+
+
+def check_name(destination: Destination) -> None:
+    parts = destination.parts()
+    if not parts or not parts[0].name.strip():
+        raise InvalidDestinationError("A destination needs a name")
+    if len(parts) > MAX_COMPOSITE_MEMBERS:
+        raise InvalidDestinationError(f"A composite destination may have {MAX_COMPOSITE_MEMBERS} members")
+    for part in parts:
+        if len(part.name) > MAX_NAME_LENGTH:
+            raise InvalidDestinationError(f"A destination's name may have {MAX_NAME_LENGTH} characters")
+
+
+class Destinations:
+    def __init__(self, broker: Broker) -> None:
+        self._broker = broker
+        self.all: dict[bytes, LiveDestination] = {}
+        """By their encoded names."""
+        self.wildcard_consumers: DestinationMap[Consumer] = DestinationMap()
+        self._index: DestinationMap[LiveDestination] = DestinationMap()
+        self._idle: dict[LiveDestination, tuple[int, int]] = {}
+        self._purge = Alarm(broker.clock, self._remove_idle)
+
+    def restore(self, queues: list[Queue]) -> None:
+        for queue in queues:
+            self._register(queue)
+        for name in self._broker.storage.records(TOPIC_KEY):
+            destination = Destination(TOPIC, decode_text(name))
+            self._register(Topic(self._broker, destination, self._broker.policies.find(destination)))
+
+    def start_purging(self) -> None:
+        if self._broker.settings.destination_purge_period_ms > 0:
+            self._purge.set(self._broker.settings.destination_purge_period_ms)
+
+    def find(self, destination: Destination) -> LiveDestination | None:
+        return self.all.get(destination.raw)
+
+    def matching(self, pattern: Destination) -> list[LiveDestination]:
+        return list(dict.fromkeys([live for part in pattern.parts() for live in self._index.overlapping(part)]))
+
+    def check_room(self, destination: Destination) -> None:
+        """Whether a client may add this destination."""
+        if len(self.all) >= MAX_DESTINATIONS:
+            raise NoSpaceError(f"The broker has reached its limit of {MAX_DESTINATIONS} destinations")
+        policy = self._broker.policies.find(destination)
+        if policy.max_destinations is None or destination.is_advisory:
+            return
+        pattern = policy.destination or Destination(destination.kind, ">")
+        if (
+            len([each for each in self.matching(pattern) if not each.destination.is_advisory])
+            >= policy.max_destinations
+        ):
+            raise NoSpaceError(f"{pattern} has reached its maxDestinations of {policy.max_destinations}")
+
+    def ensure(self, destination: Destination) -> LiveDestination:
+        live = self.all.get(destination.raw)
+        return self._create(destination) if live is None else live
+
+    def _create(self, destination: Destination) -> LiveDestination:
+        broker = self._broker
+        policy = broker.policies.find(destination)
+        live: LiveDestination
+        if destination.kind == QUEUE:
+            live = broker.new_stored_queue(Label(PLAIN, destination))
+        elif destination.is_queue:
+            live = Queue(broker, Label(PLAIN, destination), policy)
+        else:
+            live = Topic(broker, destination, policy)
+            if destination.kind == TOPIC and not destination.is_advisory:
+                broker.storage.put(TOPIC_KEY + encode_text(destination.name), b"", False)
+        self._register(live)
+        if isinstance(live, Queue):
+            for consumer in self.wildcard_consumers.overlapping(destination):
+                consumer.watch(live)
+        for observer in broker.observers:
+            observer.on_destination(live, True)
+        return live
+
+    def _register(self, live: LiveDestination) -> None:
+        self.all[live.destination.raw] = live
+        self._index.add(live.destination, live)
+
+    def check_unused(self, live: LiveDestination) -> None:
+        if self._has_consumer_by_name(live):
+            raise RefusedError(f"Destination still has an active subscription: {live.destination}")
+
+    def remove(self, live: LiveDestination) -> None:
+        destination = live.destination
+        del self.all[destination.raw]
+        self._index.remove(destination, live)
+        self._idle.pop(live, None)
+        live.deleted = True
+        if isinstance(live, Queue):
+            live.delete()
+        elif destination.kind == TOPIC:
+            self._broker.storage.delete(TOPIC_KEY + encode_text(destination.name))
+        for observer in self._broker.observers:
+            observer.on_destination(live, False)
+
+    def _has_consumer_by_name(self, live: LiveDestination) -> bool:
+        """A wildcard consumer does not keep a destination in being: it joins again if the destination returns."""
+        if isinstance(live, Topic):
+            return any(live.destination in each.destination.parts() for each in live.subscriptions())
+        assert isinstance(live, Queue)
+        takers = [each.taker for each in live.subscriptions]
+        return any(isinstance(each, Consumer) and live.destination in each.info.destination.parts() for each in takers)
+
+    def _remove_idle(self) -> None:
+        ticks_ms = int(self._broker.clock.ticks_ms)
+        for live in list(self.all.values()):
+            policy = live.policy
+            if not policy.gc_inactive_destinations or live.destination.is_temporary:
+                continue
+            linked = live.consumer_count() > live.consumer_count(False) and not policy.gc_with_network_consumers
+            if live.message_count() or live.producer_count or linked or self._has_consumer_by_name(live):
+                self._idle.pop(live, None)
+                continue
+            since_ms, enqueued = self._idle.get(live, (ticks_ms, -1))
+            if enqueued != live.counters.enqueued:
+                self._idle[live] = (ticks_ms, int(live.counters.enqueued))
+            elif ticks_ms - since_ms >= policy.inactive_timeout_before_gc_ms:
+                log.info("removing %r, which has been idle for %d ms", str(live.destination), ticks_ms - since_ms)
+                self.remove(live)
+        self.start_purging()

@@ -1,0 +1,56 @@
+"""A message's place in one queue. A backlog has one per message, so every field here costs memory."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Final
+
+from mypy_extensions import i32, i64, u8
+
+from waystation.model.ids import MessageId
+from waystation.model.message import Message
+
+if TYPE_CHECKING:
+    from waystation.core.queue import Queue
+
+READY: Final = 0
+TAKEN: Final = 1
+"""With a consumer, a transaction or a link."""
+GONE: Final = 2
+
+IN_MEMORY: Final = 0
+IN_STORE: Final = 1
+IN_SPOOL: Final = 2
+
+
+class Ticket:
+    """What a link attaches to a message, to hear when the message has moved on."""
+
+    def redeem(self) -> None:
+        raise NotImplementedError
+
+
+class Entry:
+    def __init__(self, queue: Queue, number: i64, size: i64, expiration: i64, lane: i64, place: i64) -> None:
+        self.queue = queue
+        self.number = number
+        """Broker-wide and rising. Consumers see it as `brokerSequenceId`."""
+        self.expiration = expiration
+        self.fingerprint: i64 = 0
+        self.message: Message | None = None
+        self.ticket: Ticket | None = None
+        self.size = size
+        self.redeliveries: i32 = 0
+        self.lane = u8(lane)
+        self.place = u8(place)
+        self.state: u8 = READY
+
+    def redeem(self) -> None:
+        ticket = self.ticket
+        if ticket is not None:
+            self.ticket = None
+            ticket.redeem()
+
+
+def fingerprint(message_id: MessageId) -> i64:
+    """Tells a message from another broker's that has the same number, as a stale ack after a failover may name."""
+    return hash(message_id.producer.raw) ^ message_id.sequence

@@ -1,0 +1,68 @@
+"""Expires a queue's waiting messages, by the second, at a cost that does not depend on the backlog."""
+
+from __future__ import annotations
+
+import heapq
+from typing import TYPE_CHECKING, Final
+
+from waystation.core.entry import READY, Entry
+from waystation.model.clock import Alarm, Clock
+
+if TYPE_CHECKING:
+    from waystation.core.queue import Queue
+
+_PER_TURN: Final = 500
+_LONGEST_WAIT_MS: Final = 60_000  # the wall clock may jump
+
+
+class Expiry:
+    def __init__(self, queue: Queue, clock: Clock) -> None:
+        self._queue = queue
+        self._clock = clock
+        self._by_second: dict[int, list[Entry]] = {}
+        self._seconds: list[int] = []
+        self._count = 0
+        self._alarm = Alarm(clock, self._expire_due)
+
+    def watch(self, entry: Entry) -> None:
+        if self._count > 2 * self._queue.size + 1024:
+            self._drop_settled()
+        second = int(entry.expiration) // 1000 + 1
+        bucket = self._by_second.get(second)
+        if bucket is None:
+            bucket = self._by_second[second] = []
+            heapq.heappush(self._seconds, second)
+            self._set_alarm()
+        bucket.append(entry)
+        self._count += 1
+
+    def stop(self) -> None:
+        self._alarm.cancel()
+
+    def _set_alarm(self) -> None:
+        if self._seconds:
+            self._alarm.set(min(self._seconds[0] * 1000 - int(self._clock.now_ms), _LONGEST_WAIT_MS))
+
+    def _expire_due(self) -> None:
+        due: list[Entry] = []
+        while self._seconds and self._seconds[0] * 1000 <= int(self._clock.now_ms) and len(due) < _PER_TURN:
+            bucket = self._by_second[self._seconds[0]]
+            due.extend(bucket[:_PER_TURN])
+            del bucket[:_PER_TURN]
+            if not bucket:
+                del self._by_second[heapq.heappop(self._seconds)]
+        self._count -= len(due)
+        for entry in due:
+            if entry.state == READY:  # one in flight is watched again if it comes back
+                self._queue.expire(entry)
+        self._set_alarm()
+
+    def _drop_settled(self) -> None:
+        kept: dict[int, list[Entry]] = {}
+        for second, bucket in self._by_second.items():
+            waiting = list(dict.fromkeys([entry for entry in bucket if entry.state == READY]))
+            if waiting:
+                kept[second] = waiting
+        self._by_second = kept
+        self._seconds = sorted(kept)
+        self._count = sum([len(bucket) for bucket in kept.values()])

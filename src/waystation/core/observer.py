@@ -1,0 +1,63 @@
+"""How advisories, plugins and the network hear of what happens in the broker."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from waystation.model.ids import TransactionId
+from waystation.model.infos import ProducerInfo
+from waystation.model.message import Message
+
+if TYPE_CHECKING:
+    from waystation.core.client import Client
+    from waystation.core.consumer import Consumer
+    from waystation.core.live_destination import LiveDestination
+    from waystation.core.queue import Queue
+    from waystation.core.taker import Subscription
+    from waystation.core.topic import TopicSubscription
+
+
+class Observer:
+    def on_client(self, client: Client, added: bool) -> None:
+        pass
+
+    def on_producer(self, client: Client, info: ProducerInfo, added: bool) -> None:
+        pass
+
+    def on_consumer(self, consumer: Consumer, added: bool) -> None:
+        pass
+
+    def on_appetite(self, consumer: Consumer) -> None:
+        """The consumer's `appetite` has changed."""
+
+    def on_durable(self, subscription: TopicSubscription, added: bool) -> None:
+        pass
+
+    def on_destination(self, live: LiveDestination, added: bool) -> None:
+        pass
+
+    def on_adopted(self, live: LiveDestination) -> None:
+        """A temporary destination that was already known has been claimed by its connection."""
+
+    def on_unsubscribed(self, subscription: Subscription) -> None:
+        """A consumer or a link has left a queue."""
+
+    def on_transaction(self, client: Client, transaction_id: TransactionId, step: str) -> None:
+        """`step` is `begin`, `prepare`, `commit` or `rollback`."""
+
+
+class Interceptor:
+    """A plugin in the way of messages. A broker with none pays nothing."""
+
+    def vet(self, client: Client, message: Message) -> None:
+        """Sees a send as it comes from a client, even in a transaction. May change it, or raise RefusedError."""
+
+    def divert(self, client: Client | None, message: Message) -> bool:
+        """Sees a client's send as it takes effect, and returns whether it has taken it. Must not raise."""
+        return False
+
+    def on_delivery(self, consumer: Consumer, queue: Queue, message: Message) -> None:
+        """Called only while the broker's `reports_deliveries` is set."""
+
+    def on_consumption(self, consumer: Consumer, queue: Queue, message: Message) -> None:
+        """Likewise."""

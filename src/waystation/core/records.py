@@ -1,0 +1,73 @@
+"""The core's records in the store. docs/architecture.md lists their keys and layouts."""
+
+import struct
+from typing import Final
+
+from waystation.model.destination import Destination
+from waystation.model.properties import decode_map, encode_map
+
+QUEUE_KEY: Final = b"queue/"
+TOPIC_KEY: Final = b"topic/"
+REDELIVERED_KEY: Final = b"redelivered/"
+EPOCH_KEY: Final = b"broker/epoch"
+
+PLAIN: Final = "queue"
+DURABLE: Final = "durable"
+PREPARED: Final = "prepared"
+
+
+class Label:
+    """What a stored queue is for. Subscriptions, prepared transactions and links keep messages in queues too."""
+
+    def __init__(self, role: str, destination: Destination, details: dict[str, object] | None = None) -> None:
+        self.role = role
+        self.destination = destination
+        self.details: dict[str, object] = details or {}
+
+    def text(self, name: str) -> str:
+        return str(self.details.get(name, ""))
+
+    def number(self, name: str) -> int:
+        value = self.details.get(name)
+        return value if isinstance(value, int) else 0
+
+    def blob(self, name: str) -> bytes:
+        value = self.details.get(name)
+        return value if isinstance(value, bytes) else b""
+
+    def encode(self) -> bytes:
+        return encode_map(
+            {**self.details, "role": self.role, "kind": self.destination.kind, "name": self.destination.name}
+        )
+
+
+def decode_label(value: bytes) -> Label:
+    details = decode_map(value)
+    return Label(
+        str(details.pop("role")), Destination(int(str(details.pop("kind"))), str(details.pop("name"))), details
+    )
+
+
+def pack_numbers(numbers: list[int]) -> bytes:
+    return struct.pack(f">{len(numbers)}q", *numbers)
+
+
+def unpack_numbers(value: bytes) -> list[int]:
+    return list(struct.unpack(f">{len(value) // 8}q", value))
+
+
+def queue_names(records: dict[bytes, bytes]) -> dict[int, str]:
+    """A name for each stored queue, for people who look into a store."""
+    names: dict[int, str] = {}
+    for key, value in records.items():
+        if key.startswith(QUEUE_KEY):
+            label = decode_label(value)
+            purpose = (
+                f"{label.role} {label.text('client_id')}:{label.text('subscription')}"
+                if label.role == DURABLE
+                else label.role
+            )
+            names[int(key[len(QUEUE_KEY) :])] = str(label.destination) + (
+                "" if label.role == PLAIN else f" ({purpose})"
+            )
+    return names

@@ -1,0 +1,95 @@
+"""Rebuilds the queues from a store, and saves at a clean stop what a crash would have had to guess."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from mypy_extensions import i64
+
+from waystation.core.entry import IN_STORE, Entry
+from waystation.core.queue import Queue
+from waystation.core.records import (
+    DURABLE,
+    PLAIN,
+    PREPARED,
+    QUEUE_KEY,
+    REDELIVERED_KEY,
+    decode_label,
+    pack_numbers,
+    unpack_numbers,
+)
+from waystation.core.transactions import HOLDING_POLICY
+from waystation.model.destination import NOWHERE, Destination
+from waystation.model.message import decode_message
+from waystation.model.store import Backlog
+
+if TYPE_CHECKING:
+    from waystation.core.broker import Broker
+
+
+class _Restorer(Backlog):
+    def __init__(self, queues: dict[int, Queue]) -> None:
+        self._queues = queues
+        self.orphans: list[int] = []
+
+    def restore(self, number: i64, queue: i64, priority: i64, expiration: i64, size: i64) -> None:
+        owner = self._queues.get(queue)
+        if owner is None:
+            self.orphans.append(number)
+            return
+        entry = Entry(owner, number, size, expiration, owner.backlog.lane_for(priority), IN_STORE)
+        if number <= owner.horizon:
+            entry.redeliveries = 1
+        owner.append(entry)
+
+
+def restore(broker: Broker) -> list[int]:
+    """Returns the numbers of messages whose queue has no record, as a repair can leave them."""
+    storage, queues = broker.storage, broker.stored_queues
+    for store_id, value in sorted([(int(key), value) for key, value in storage.records(QUEUE_KEY).items()]):
+        label = decode_label(value)
+        policy = HOLDING_POLICY if label.destination == NOWHERE else broker.policies.find(label.destination)
+        queues[store_id] = Queue(broker, label, policy, store_id)
+    restorer = _Restorer(queues)
+    storage.store.replay(restorer)
+    for key, value in storage.records(REDELIVERED_KEY).items():
+        counts = unpack_numbers(value)
+        for at in range(0, len(counts), 2):
+            entry = broker.find_entry(int(key), counts[at])
+            if entry is not None:
+                entry.queue.count_redeliveries(entry, counts[at + 1])
+    broker.destinations.restore(broker.queues_for(PLAIN))
+    for queue in broker.queues_for(DURABLE):
+        broker.subscriptions.restore(queue)
+    for queue in broker.queues_for(PREPARED):
+        broker.transactions.restore(queue)
+    return restorer.orphans
+
+
+def rescue(broker: Broker, orphans: list[int]) -> None:
+    """A queue's messages go back to it; a subscription's, which cannot be told any more, to the dead-letter queue."""
+    store = broker.storage.store
+    for number in orphans:
+        message = decode_message(store.read(number))
+        message.redelivery_counter = max(message.redelivery_counter, 1)
+        if not message.destination.is_queue or message.destination.is_composite:
+            message.original_destination = message.destination
+            message.destination = Destination(NOWHERE.kind, "ActiveMQ.DLQ")
+        broker.deliver(message)
+        store.remove(number)
+        broker.turn.wrote(False)
+
+
+def save_redeliveries(broker: Broker) -> None:
+    """Call it once no consumer holds a message. Exact counts replace each queue's horizon."""
+    for store_id, queue in broker.stored_queues.items():
+        if not queue.horizon:
+            continue
+        counted = [entry for entry in queue.backlog.entries() if entry.redeliveries and entry.place == IN_STORE]
+        counts = [number for entry in counted for number in (int(entry.number), int(entry.redeliveries))]
+        if counts:
+            broker.storage.put(REDELIVERED_KEY + b"%d" % store_id, pack_numbers(counts))
+        else:
+            broker.storage.delete(REDELIVERED_KEY + b"%d" % store_id)
+        queue.horizon = 0
+        queue.save()

@@ -1,0 +1,101 @@
+"""Where a message's bytes are: in memory while there is room, and in the store or the spool."""
+
+from typing import Final
+
+from mypy_extensions import i64
+
+from waystation.core.entry import IN_MEMORY, IN_SPOOL, IN_STORE, Entry
+from waystation.model.message import Message, decode_message
+from waystation.model.store import Spool
+from waystation.model.turn import Turn
+from waystation.model.writer import Writer
+
+CACHE_BYTES: Final = 4 << 20
+"""How much of one queue's stored backlog is also kept in memory: enough for consumers that keep up."""
+
+
+class Storage:
+    def __init__(self, turn: Turn, spool: Spool, memory_limit_bytes: i64) -> None:
+        self.turn = turn
+        self.store = turn.store
+        self.spool = spool
+        self.memory_limit_bytes = memory_limit_bytes
+        self.memory_bytes: i64 = 0
+        self._last_number = self.store.last_number
+        self._writer = Writer()
+
+    def next_number(self) -> i64:
+        self._last_number += 1
+        return self._last_number
+
+    def put(self, key: bytes, value: bytes, vital: bool = True) -> None:
+        """A vital write is durable before any persistent message that is dispatched after it."""
+        self.store.put(key, value)
+        self.turn.wrote(vital)
+
+    def delete(self, key: bytes) -> None:
+        if key in self.store.records():
+            self.store.delete(key)
+            self.turn.wrote(False)
+
+    def records(self, prefix: bytes) -> dict[bytes, bytes]:
+        """The records of one kind, by the rest of their keys. For start-up: it looks at every record."""
+        return {key[len(prefix) :]: value for key, value in self.store.records().items() if key.startswith(prefix)}
+
+    def has_memory(self) -> bool:
+        return self.memory_bytes < self.memory_limit_bytes
+
+    def keep(self, entry: Entry, message: Message) -> None:
+        queue = entry.queue
+        roomy = self.has_memory() and queue.memory_bytes < queue.memory_limit_bytes
+        if message.persistent and queue.store_id:
+            entry.place = IN_STORE
+            self.store.add(entry.number, queue.store_id, priority_of(message), entry.expiration, self._encode(message))
+            self.turn.wrote(True)
+            if not roomy or queue.memory_bytes >= CACHE_BYTES:
+                return
+        elif not (roomy or queue.memory_only or self.spool.full):
+            entry.place = IN_SPOOL
+            self.spool.add(entry.number, self._encode(message))
+            return
+        entry.message = message
+        queue.memory_bytes += entry.size
+        self.memory_bytes += entry.size
+
+    def load(self, entry: Entry) -> Message:
+        """The message, with its redelivery count set."""
+        message = entry.message
+        if message is None:
+            spooled = entry.place == IN_SPOOL
+            message = decode_message(self.spool.read(entry.number) if spooled else self.store.read(entry.number))
+            if message.redelivery_counter > i64(entry.redeliveries):  # it arrived with a count, before a restart
+                entry.queue.count_redeliveries(entry, message.redelivery_counter)
+        message.redelivery_counter = i64(entry.redeliveries)
+        return message
+
+    def unload(self, entry: Entry) -> None:
+        """Frees the memory of a message that can be read again."""
+        if entry.place != IN_MEMORY:
+            self._free(entry)
+
+    def discard(self, entry: Entry) -> None:
+        self._free(entry)
+        if entry.place == IN_STORE:
+            self.store.remove(entry.number)
+            self.turn.wrote(False)
+        elif entry.place == IN_SPOOL:
+            self.spool.remove(entry.number)
+
+    def _free(self, entry: Entry) -> None:
+        if entry.message is not None:
+            entry.message = None
+            entry.queue.memory_bytes -= entry.size
+            self.memory_bytes -= entry.size
+
+    def _encode(self, message: Message) -> bytes:
+        self._writer.structure(message)
+        return b"".join(self._writer.take())
+
+
+def priority_of(message: Message) -> i64:
+    return max(0, min(message.priority, 9))

@@ -1,0 +1,97 @@
+"""What a queue needs to know of whoever takes its messages: a client's consumer, or a link."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from mypy_extensions import i64
+
+from waystation.core.backlog import Cursor
+from waystation.core.entry import Entry
+from waystation.model.message import Message
+from waystation.model.selector import Selector
+from waystation.model.turn import Job, Turn
+
+if TYPE_CHECKING:
+    from waystation.core.queue import Queue
+
+
+class Taker(Job):
+    def __init__(self, turn: Turn, selector: Selector | None, priority: int, exclusive: bool, remote: bool) -> None:
+        self.turn = turn
+        self.selector = selector
+        self.priority = priority
+        self.exclusive = exclusive
+        self.remote = remote
+        self.weight: i64 = 1
+        """How many messages it gets in its turn."""
+        self.subscriptions: list[Subscription] = []
+        self.starved = False
+        """A message was waiting when it had no room."""
+
+    def has_room(self) -> bool:
+        raise NotImplementedError
+
+    def accepts(self, entry: Entry, message: Message) -> bool:
+        """Asked after the selector. A taker whose "no" stops being true has the queue `reconsider`."""
+        return True
+
+    def take(self, entry: Entry, message: Message) -> None:
+        raise NotImplementedError
+
+    def made_room(self) -> None:
+        if self.starved:
+            self.turn.soon(self)
+
+    def run(self) -> None:
+        """Takes what it can, from each of its queues in turn."""
+        self.starved = False
+        active = self.subscriptions
+        if len(active) == 1:
+            subscription = active[0]
+            while subscription.queue.serve(subscription):
+                pass
+            return
+        if active:
+            active.append(active.pop(0))
+        while active:
+            active = [subscription for subscription in active if subscription.queue.serve(subscription)]
+
+
+class Subscription:
+    """A taker on one queue."""
+
+    def __init__(self, queue: Queue, taker: Taker, cursor: Cursor) -> None:
+        self.queue = queue
+        self.taker = taker
+        self.cursor = cursor
+        self.resting = False
+        """It has looked at its share of messages for this turn."""
+        self.skipped = False
+        """Its cursor has passed a message that its selector wanted."""
+
+    def wake(self) -> None:
+        self.resting = False
+        self.taker.turn.soon(self.taker)
+
+
+class Ring:
+    """The subscriptions of one priority, which take turns."""
+
+    def __init__(self, priority: int) -> None:
+        self.priority = priority
+        self.members: list[Subscription] = []
+        self.at: i64 = 0
+        self.served: i64 = 0
+
+    def step(self) -> None:
+        self.served = 0
+        self.at = self.at + 1 if self.at + 1 < len(self.members) else 0
+
+    def remove(self, subscription: Subscription) -> None:
+        index = self.members.index(subscription)
+        del self.members[index]
+        if index < self.at:
+            self.at -= 1
+        if self.at >= len(self.members):
+            self.at = 0

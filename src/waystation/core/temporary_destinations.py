@@ -1,0 +1,62 @@
+"""Temporary queues and topics. Each lives as long as its connection, or on other brokers as long as it is heard of."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from waystation.model.clock import Timer
+from waystation.model.destination import Destination
+from waystation.model.errors import InvalidDestinationError
+
+if TYPE_CHECKING:
+    from waystation.core.broker import Broker
+    from waystation.core.client import Client
+
+
+class TemporaryDestinations:
+    def __init__(self, broker: Broker) -> None:
+        self._broker = broker
+        self.owners: dict[Destination, str] = {}
+        """The connection id for each one that was made on this broker."""
+        self._endings: dict[Destination, Timer] = {}
+
+    def create(self, client: Client, destination: Destination) -> None:
+        """A `failover:` client that returns in time finds its destination as it left it."""
+        connection = client.info.connection_id.value
+        if self.owners.setdefault(destination, connection) != connection:
+            raise InvalidDestinationError(f"{destination} belongs to another connection")
+        client.temporary[destination] = None
+        known = self._broker.destinations.find(destination)
+        self.keep(destination)
+        if known is not None:  # it was another broker's, and the network must hear that it is ours now
+            for observer in self._broker.observers:
+                observer.on_adopted(known)
+
+    def check_owner(self, client: Client, destination: Destination) -> None:
+        if destination not in client.temporary:
+            raise InvalidDestinationError(f"{destination} is gone, or belongs to another connection")
+
+    def keep(self, destination: Destination) -> None:
+        """Makes the destination exist until further notice."""
+        ending = self._endings.pop(destination, None)
+        if ending is not None:
+            ending.cancel()
+        self._broker.destinations.ensure(destination)
+
+    def lend(self, destination: Destination, lifetime_ms: int) -> None:
+        """Makes a destination that is not known here exist for a while."""
+        if self._broker.destinations.find(destination) is None or (
+            destination in self._endings and destination not in self.owners
+        ):
+            self.end_after(destination, lifetime_ms)
+
+    def end_after(self, destination: Destination, delay_ms: int) -> None:
+        self.keep(destination)
+        self._endings[destination] = self._broker.clock.call_later(delay_ms, lambda: self.remove(destination))
+
+    def remove(self, destination: Destination) -> None:
+        live = self._broker.destinations.find(destination)
+        if live is not None:
+            self.keep(destination)
+            self.owners.pop(destination, None)
+            self._broker.destinations.remove(live)

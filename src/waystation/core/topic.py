@@ -1,0 +1,149 @@
+"""Topics. A message is put in the queue of each subscription that wants it."""
+
+from __future__ import annotations
+
+from collections import deque
+from typing import TYPE_CHECKING
+
+from waystation.core.live_destination import Counters, LiveDestination
+from waystation.core.queue import Queue
+from waystation.model.destination import Destination
+from waystation.model.message import Message
+from waystation.model.selector import Selector
+from waystation.model.settings.policy import PolicyEntry, RecoveryPolicy
+
+if TYPE_CHECKING:
+    from waystation.core.broker import Broker
+    from waystation.core.consumer import Consumer
+
+
+class TopicSubscription:
+    def __init__(self, queue: Queue, selector: Selector | None) -> None:
+        self.queue = queue
+        self.destination = queue.destination
+        self.selector = selector
+        self.consumer: Consumer | None = None
+        """None while a durable subscriber is away."""
+        self.ignored_connection: str | None = None
+        """For `noLocal`."""
+        self.pending_limit: int | None = None
+        self.slow = False
+
+    def offer(self, message: Message) -> None:
+        ignored = self.ignored_connection
+        if ignored is not None and ignored == message.message_id.producer.connection:
+            return
+        if self.selector is not None and not self.selector.matches(message):
+            return
+        self.queue.enqueue(message)
+        if self.queue.ready:
+            self._fall_behind(message)
+        else:
+            self.slow = False
+
+    def _fall_behind(self, message: Message) -> None:
+        consumer, queue = self.consumer, self.queue
+        if consumer is None:
+            return
+        waiting = queue.ready - consumer.room()  # what its prefetch has room for only waits for the socket
+        if waiting > 0 and not self.slow:
+            self.slow = True
+            queue.broker.advisories.slow_consumer(consumer, message.destination)
+        if self.pending_limit is not None and waiting > self.pending_limit:
+            oldest = queue.backlog.oldest_ready()
+            assert oldest is not None
+            queue.broker.dead_letters.evict(oldest, consumer)
+
+
+class Relay:
+    """Takes topic messages on to subscribers on other brokers."""
+
+    def forward(self, message: Message) -> None:
+        raise NotImplementedError
+
+    def link_count(self, destination: Destination) -> int:
+        raise NotImplementedError
+
+    def shortage(self, message: Message) -> str | None:
+        raise NotImplementedError
+
+
+class Topic(LiveDestination):
+    def __init__(self, broker: Broker, destination: Destination, policy: PolicyEntry) -> None:
+        super().__init__(destination, policy)
+        self.broker = broker
+        self.recent: deque[Message] = deque()
+        """For retroactive subscribers."""
+        self._recent_bytes = 0
+        self._recovery = policy.recovery
+        self._subscriptions: list[TopicSubscription] | None = None
+
+    def set_policy(self, policy: PolicyEntry) -> None:
+        self.policy = policy
+        self._recovery = policy.recovery
+
+    def subscriptions(self) -> list[TopicSubscription]:
+        if self._subscriptions is None:
+            self._subscriptions = self.broker.subscriptions.index.overlapping(self.destination)
+        return self._subscriptions
+
+    def subscriptions_changed(self) -> None:
+        self._subscriptions = None
+
+    def consumer_count(self, remote_too: bool = True) -> int:
+        relay = self.broker.relay
+        return len(self.subscriptions()) + (relay.link_count(self.destination) if relay and remote_too else 0)
+
+    def message_count(self) -> int:
+        return sum([int(each.queue.size) for each in self.subscriptions() if each.destination == self.destination])
+
+    def totals(self) -> Counters:
+        """The counters, with the deliveries to those who subscribe to this topic by name."""
+        totals = Counters()
+        totals.enqueued, totals.enqueued_bytes = self.counters.enqueued, self.counters.enqueued_bytes
+        totals.add_deliveries(self.counters)
+        for subscription in self.subscriptions():
+            if subscription.destination == self.destination:
+                totals.add_deliveries(subscription.queue.counters)
+        return totals
+
+    def shortage(self, message: Message) -> str | None:
+        for subscription in self.subscriptions():
+            reason = subscription.queue.shortage(message)
+            if reason is not None:
+                return reason
+        relay = self.broker.relay
+        return None if relay is None else relay.shortage(message)
+
+    def enqueue(self, message: Message) -> None:
+        self.publish_here(message)
+        relay = self.broker.relay
+        if relay is not None:
+            relay.forward(message)
+
+    def publish_here(self, message: Message) -> None:
+        self.counters.enqueued += 1
+        self.counters.enqueued_bytes += message.size()
+        for subscription in self.subscriptions():
+            subscription.offer(message)
+        if self._recovery is not None:
+            self.recent.append(message)
+            self._recent_bytes += message.size()
+            self._forget_old(self._recovery)
+
+    def recover(self) -> list[Message]:
+        if self._recovery is not None:
+            self._forget_old(self._recovery)
+        return list(self.recent)
+
+    def _forget_old(self, recovery: RecoveryPolicy) -> None:
+        max_bytes = recovery.max_bytes or self.policy.memory_limit_bytes or self.broker.storage.memory_limit_bytes // 8
+        while self.recent and (
+            (self._recent_bytes > max_bytes and len(self.recent) > 1)
+            or (recovery.max_count is not None and len(self.recent) > recovery.max_count)
+            or (
+                recovery.max_age_ms is not None
+                and self.broker.clock.now_ms - self.recent[0].broker_in_time > recovery.max_age_ms
+            )
+        ):
+            self._recent_bytes -= self.recent.popleft().size()

@@ -1,0 +1,206 @@
+"""Local and XA transactions. A commit happens within one turn, so the store's batch makes it atomic."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Final
+
+from waystation.core.consumer import Consumer, count_redelivery
+from waystation.core.entry import IN_STORE, READY, Entry
+from waystation.core.queue import Queue, release_all
+from waystation.core.records import PREPARED, Label, pack_numbers, unpack_numbers
+from waystation.model.destination import NOWHERE
+from waystation.model.errors import NoSpaceError, RefusedError, XaError
+from waystation.model.ids import MessageId, TransactionId, XaTransactionId
+from waystation.model.message import Message
+from waystation.model.settings.policy import PolicyEntry
+
+if TYPE_CHECKING:
+    from waystation.core.broker import Broker
+    from waystation.core.client import Client
+
+MAX_OPEN_TRANSACTIONS: Final = 10_000
+"""Per connection."""
+
+XA_ROLLED_BACK: Final = 100
+XA_UNKNOWN: Final = -4
+XA_PROTOCOL_ERROR: Final = -6
+
+HOLDING_POLICY: Final = PolicyEntry(expire_messages_period_ms=0)
+"""For a queue that only keeps messages until they are sent."""
+
+
+class RolledBackError(RefusedError):
+    java_class = "javax.jms.TransactionRolledBackException"
+
+
+class Transaction:
+    def __init__(self, broker: Broker, transaction_id: TransactionId, client: Client | None) -> None:
+        self.broker = broker
+        self.id = transaction_id
+        self.client = client
+        """Whose connection ends it, until it is prepared."""
+        self.sends: list[tuple[Client, Message]] = []
+        self.send_bytes = 0
+        self.acks: list[tuple[Consumer | None, list[Entry]]] = []
+        self.doom = ""
+        """Why it can only be rolled back."""
+        self.prepared: Queue | None = None
+
+    def send(self, client: Client, message: Message) -> None:
+        transactions = self.broker.transactions
+        limit_bytes = int(self.broker.storage.memory_limit_bytes)
+        if transactions.open_bytes >= limit_bytes:
+            raise NoSpaceError(f"open transactions hold more than the broker's memoryUsage of {limit_bytes} bytes")
+        self.sends.append((client, message))
+        self.send_bytes += message.size()
+        transactions.open_bytes += message.size()
+
+    def acknowledge(self, consumer: Consumer, entries: list[Entry], last: MessageId) -> None:
+        if not entries:
+            self.doom = f"it acknowledged {last}, which its consumer does not hold (as after a failover)"
+        self.acks.append((consumer, entries))
+        for entry in entries:
+            entry.redeem()
+
+    def take_sends(self) -> list[tuple[Client, Message]]:
+        sends, self.sends = self.sends, []
+        self.broker.transactions.open_bytes -= self.send_bytes
+        self.send_bytes = 0
+        return sends
+
+
+class Transactions:
+    def __init__(self, broker: Broker) -> None:
+        self._broker = broker
+        self.all: dict[TransactionId, Transaction] = {}
+        self.open_bytes = 0
+
+    def restore(self, queue: Queue) -> None:
+        label = queue.label
+        xid = XaTransactionId(label.number("format"), label.blob("global"), label.blob("branch"))
+        transaction = self.all[xid] = Transaction(self._broker, xid, None)
+        transaction.prepared = queue
+        numbers = unpack_numbers(label.blob("acks"))
+        found = [self._broker.find_entry(numbers[at], numbers[at + 1]) for at in range(0, len(numbers), 2)]
+        entries = [entry for entry in found if entry is not None and entry.state == READY]
+        for entry in entries:
+            entry.queue.claim(entry)
+        transaction.acks.append((None, entries))
+
+    def begin(self, client: Client, transaction_id: TransactionId) -> None:
+        if transaction_id in self.all:
+            return
+        if len(client.transactions) >= MAX_OPEN_TRANSACTIONS:
+            raise NoSpaceError(f"a connection may have {MAX_OPEN_TRANSACTIONS} open transactions")
+        self.all[transaction_id] = client.transactions[transaction_id] = Transaction(
+            self._broker, transaction_id, client
+        )
+        self._report(client, transaction_id, "begin")
+
+    def find(self, client: Client, transaction_id: TransactionId) -> Transaction:
+        """An XA branch may be driven from any connection; a local transaction only from its own."""
+        transaction = self.all.get(transaction_id)
+        if transaction is None or not (transaction.client is client or isinstance(transaction_id, XaTransactionId)):
+            raise _refusal(transaction_id, "has not been started", XA_UNKNOWN)
+        return transaction
+
+    def find_open(self, client: Client, transaction_id: TransactionId) -> Transaction:
+        transaction = self.find(client, transaction_id)
+        if transaction.prepared is not None:
+            raise _refusal(transaction_id, "is already prepared", XA_PROTOCOL_ERROR)
+        return transaction
+
+    def prepare(self, client: Client, transaction_id: TransactionId) -> bool:
+        """Returns whether there is anything to commit. If not, the branch is finished."""
+        transaction = self.find(client, transaction_id)
+        if not isinstance(transaction_id, XaTransactionId):
+            raise _refusal(transaction_id, "is local, and cannot be prepared", XA_PROTOCOL_ERROR)
+        if transaction.prepared is not None:
+            return True
+        self._check_doom(client, transaction)
+        if not (transaction.sends or transaction.acks):
+            self._forget(transaction)
+            return False
+        stored = [entry for _, entries in transaction.acks for entry in entries if entry.place == IN_STORE]
+        details: dict[str, object] = {
+            "format": transaction_id.format_id,
+            "global": transaction_id.global_id,
+            "branch": transaction_id.branch,
+            "acks": pack_numbers([int(number) for entry in stored for number in (entry.queue.store_id, entry.number)]),
+        }
+        queue = transaction.prepared = self._broker.new_stored_queue(Label(PREPARED, NOWHERE, details), HOLDING_POLICY)
+        for sender, message in transaction.take_sends():
+            if sender.is_new(message):
+                queue.enqueue(message)
+        self._disown(transaction)
+        self._report(client, transaction_id, "prepare")
+        return True
+
+    def commit(self, client: Client, transaction_id: TransactionId, one_phase: bool = True) -> None:
+        transaction = self.find(client, transaction_id)
+        self._check_doom(client, transaction)
+        queue = transaction.prepared
+        if queue is None and not one_phase:
+            raise _refusal(transaction_id, "has not been prepared", XA_PROTOCOL_ERROR)
+        for consumer, entries in transaction.acks:
+            for entry in entries:
+                if consumer is None:
+                    entry.queue.remove(entry)
+                else:
+                    consumer.consume(entry)
+        self._broker.turn.vital_batch = self._broker.turn.written_batch  # its sends must not overtake its acks
+        for sender, message in transaction.take_sends():
+            if sender.is_new(message):
+                self._broker.publish(sender, message)
+        if queue is not None:
+            for entry in queue.backlog.entries():
+                self._broker.publish(None, queue.storage.load(entry))
+        self._forget(transaction)
+        self._report(client, transaction_id, "commit")
+
+    def rollback(self, client: Client, transaction_id: TransactionId) -> None:
+        transaction = self.find(client, transaction_id)
+        transaction.take_sends()
+        self._forget(transaction)
+        by_consumer: dict[Consumer | None, list[Entry]] = {}
+        for consumer, entries in transaction.acks:
+            by_consumer.setdefault(None if consumer is None or consumer.closed else consumer, []).extend(entries)
+        for consumer, entries in by_consumer.items():
+            if consumer is None:
+                count_redelivery(entries)
+                release_all(entries)
+            else:
+                consumer.take_back(entries)
+        self._report(client, transaction_id, "rollback")
+
+    def in_doubt(self) -> list[TransactionId]:
+        return [each.id for each in self.all.values() if each.prepared is not None]
+
+    def _check_doom(self, client: Client, transaction: Transaction) -> None:
+        if transaction.doom:
+            self.rollback(client, transaction.id)
+            if isinstance(transaction.id, XaTransactionId):
+                raise _refusal(transaction.id, f"was rolled back: {transaction.doom}", XA_ROLLED_BACK)
+            raise RolledBackError(f"Transaction '{transaction.id}' was rolled back: {transaction.doom}")
+
+    def _forget(self, transaction: Transaction) -> None:
+        del self.all[transaction.id]
+        self._disown(transaction)
+        if transaction.prepared is not None:
+            transaction.prepared.delete()
+
+    def _disown(self, transaction: Transaction) -> None:
+        if transaction.client is not None:
+            del transaction.client.transactions[transaction.id]
+            transaction.client = None
+
+    def _report(self, client: Client, transaction_id: TransactionId, step: str) -> None:
+        for observer in self._broker.observers:
+            observer.on_transaction(client, transaction_id, step)
+
+
+def _refusal(transaction_id: TransactionId, problem: str, xa_code: int) -> RefusedError:
+    text = f"Transaction '{transaction_id}' {problem}."
+    return (
+        XaError(f"{text} xaErrorCode:{xa_code}") if isinstance(transaction_id, XaTransactionId) else RefusedError(text)
+    )
