@@ -1,0 +1,51 @@
+# Each target does its own set-up in .venv. ARGS goes to its command: make test ARGS='-k bridge'.
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := WAYSTATION_INTERPRETED=1 $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt
+
+.PHONY: demo test lint bench soak simulate build clean
+.NOTPARALLEL:
+
+demo: build
+	$(BIN)/waystation demo $(ARGS)
+
+test: .venv/tools build
+	$(BIN)/python -m pytest $(ARGS)
+
+lint: .venv/tools
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+bench: .venv/tools build
+	$(BIN)/python -m bench.compare $(ARGS)
+
+soak: .venv/tools build
+	$(BIN)/python -m bench.soak $(ARGS)
+
+simulate: .venv/tools build
+	$(BIN)/python -m simulator $(ARGS)
+
+build: .venv/built
+
+# Removes the compiled modules, which Python prefers to their sources.
+clean:
+	rm -rf build dist .venv/built
+	find src -name '*.so' -delete
+
+.venv/installed: pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Waystation needs Python 3.11 or newer: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+	$(INSTALL) setuptools mypy --editable .
+	@touch $@
+
+.venv/tools: .venv/installed
+	$(INSTALL) --editable '.[dev]'
+	@touch $@
+
+.venv/built: .venv/installed setup.py $(shell find src -name '*.py')
+	@echo 'Compiling the hot path. This can take a few minutes.'
+	@touch $@.begun  # so that a file saved meanwhile counts as newer
+	$(BIN)/python setup.py --quiet build_ext --inplace
+	@mv $@.begun $@
