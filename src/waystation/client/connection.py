@@ -1,0 +1,205 @@
+"""A connection's calls, written once for both APIs."""
+
+from __future__ import annotations
+
+import contextlib
+import uuid
+from typing import TYPE_CHECKING, Unpack
+
+from waystation.client.consumer_options import describe_consumer
+from waystation.client.driver import Driver
+from waystation.client.engine import Engine
+from waystation.client.errors import ClosedError, ConfigurationError, Error
+from waystation.client.outbox import check_encodable
+from waystation.client.receiving import close_deadline
+from waystation.client.sending import (
+    Body,
+    PipelineBase,
+    SendOptions,
+    confirm,
+    deadline_in,
+    late,
+    prepare,
+    run,
+    send,
+    send_deadline,
+)
+from waystation.client.subscription import Delivery, Subscription
+from waystation.client.url import log, read_url
+from waystation.model.infos import NOTHING_DELIVERED, RemoveInfo, RemoveSubscriptionInfo
+from waystation.wire.openwire.commands import ShutdownInfo
+
+if TYPE_CHECKING:
+    import ssl
+    from collections.abc import Awaitable, Callable
+
+
+def make_driver(
+    kind: type[Driver],
+    url: str,
+    user: str | None,
+    password: str | None,
+    client_id: str | None,
+    ssl_context: ssl.SSLContext | None,
+) -> Driver:
+    settings = read_url(url)
+    settings.user = settings.user if user is None else user
+    settings.password = settings.password if password is None else password
+    settings.client_id = settings.client_id if client_id is None else client_id
+    if ssl_context is not None and not any(address.tls for address in settings.addresses):
+        raise ConfigurationError("ssl_context was given, but the URL does not use ssl://")
+    return kind(Engine(settings), ssl_context)
+
+
+class ConnectionBase:
+    def __init__(self, driver: Driver) -> None:
+        self._driver = driver
+        self._unwaited = PipelineBase(driver, None)
+        self._reply_queue: Subscription | None = None
+        self._replies: dict[str, Delivery | None] = {}
+
+    @property
+    def connected_to(self) -> str | None:
+        """The broker's URL; None while there is no connection."""
+        with self._driver as engine:
+            return str(engine.failover.current) if engine.is_open() else None
+
+    async def _open(self, timeout: float | None) -> None:
+        driver = self._driver
+        driver.start(self._close_at_exit)
+        try:
+            if not await driver.wait(lambda: driver.engine.failover.has_connected, deadline_in(timeout)):
+                raise late(driver, f"no connection within {timeout} s")
+        except BaseException:
+            self._end()
+            raise
+
+    async def _send(
+        self, destination: str, body: Body, *, timeout: float | None = None, **options: Unpack[SendOptions]
+    ) -> str:
+        """Sends a message, persistent by default, and returns its id once the broker has confirmed it."""
+        driver = self._driver
+        message = prepare(driver, destination, body, options)
+        if driver.engine.settings.use_async_send:
+            await self._unwaited._push(message, timeout)
+            return str(message.message_id)
+        return await send(driver, message, send_deadline(driver, timeout))
+
+    def _subscribe(
+        self, destination: str, selector: str | None, prefetch: int | None, durable: str | None, browser: bool
+    ) -> Subscription:
+        with self._driver as engine:
+            return engine.subscribe(
+                describe_consumer(engine.settings, destination, selector, prefetch, durable, browser)
+            )
+
+    async def _unsubscribe(self, durable: str, *, timeout: float | None = None) -> None:
+        """Deletes a durable subscription, whose consumer must be closed, with the messages that it holds."""
+        with self._driver as engine:
+            engine.check()
+            engine.tidy()
+            command = RemoveSubscriptionInfo(engine.id, durable, engine.client_id)
+            check_encodable(command)
+            request = engine.outbox.request(command, True)
+        await confirm(self._driver, request, deadline_in(timeout), "the removal of the subscription")
+
+    async def _temporary_queue(self, *, timeout: float | None = None) -> str:
+        """Makes a queue that only this connection may consume, and that ends with it."""
+        with self._driver as engine:
+            command = engine.add_temporary_queue()
+            request = engine.outbox.request(command, True)
+        await confirm(self._driver, request, deadline_in(timeout), "the temporary queue")
+        return str(command.destination)
+
+    async def _request(self, destination: str, body: Body, timeout: float | None, options: SendOptions) -> Delivery:
+        driver, deadline = self._driver, deadline_in(timeout)
+        message = prepare(driver, destination, body, options)
+        with driver as engine:
+            if message.reply_to is not None or message.correlation_id in self._replies:
+                raise ConfigurationError("a request cannot have a reply_to, or the correlation id of another request")
+            if self._reply_queue is None:
+                creation = engine.add_temporary_queue()
+                engine.outbox.post(creation)
+                self._reply_queue = engine.subscribe(describe_consumer(engine.settings, str(creation.destination)))
+            queue = self._reply_queue
+            engine.check()
+            message.reply_to = queue.info.destination
+            message.correlation_id = message.correlation_id or uuid.uuid4().hex
+            request = engine.outbox.send(message, None)
+            # Some responders answer under the request's correlation id, and others under its message id.
+            keys = {message.correlation_id, str(message.message_id)}
+            self._replies.update(dict.fromkeys(keys))
+
+        def reply() -> Delivery | None:
+            self._sort_replies(queue)
+            return next(filter(None, map(self._replies.get, keys)), None)
+
+        try:
+            await confirm(driver, request, deadline, "the request")
+            await driver.wait(lambda: reply() is not None or queue.error is not None, deadline)
+            with driver:
+                delivery = reply()
+            if delivery is None:
+                raise queue.error or late(driver, f"no reply from {message.destination} within {timeout} s")
+            return delivery
+        finally:
+            with driver:
+                for key in keys:
+                    self._replies.pop(key, None)
+
+    def _sort_replies(self, queue: Subscription) -> None:
+        engine = self._driver.engine
+        while queue.poll(deadline_in(None)) and queue.error is None and (delivery := engine.take(queue)) is not None:
+            engine.ack(delivery)
+            key = delivery.message.correlation_id
+            if key is not None and key in self._replies:
+                self._replies[key] = self._replies[key] or delivery
+            else:
+                log.warning("Dropping a reply that no request is waiting for; its correlation id is %r", key)
+
+    async def _close(self) -> None:
+        """Waits for what is unconfirmed, and gives back the messages that were not acknowledged."""
+        await self._leave(self._driver.wait)
+
+    def _close_at_exit(self) -> None:
+        async def block(ready: Callable[[], bool], deadline: float) -> bool:
+            return self._driver.block(ready, deadline)
+
+        try:
+            run(self._leave(block))
+        except Error as error:
+            log.warning("At exit: %s", error)
+
+    async def _leave(self, wait: Callable[[Callable[[], bool], float], Awaitable[bool]]) -> None:
+        driver, deadline = self._driver, close_deadline(self._driver)
+        outbox, unwaited = driver.engine.outbox, self._unwaited._batch
+        if isinstance(driver.engine.error, ClosedError):
+            return
+        try:
+            with driver as engine:
+                engine.close_subscriptions(ClosedError("the connection is closed"))
+            driver.wake()
+            with contextlib.suppress(Error):  # each send that fails with the connection has its own error
+                if not await wait(outbox.is_confirmed, deadline):
+                    unwaited.error = late(driver, "closed with messages that may or may not have been stored")
+                with driver as engine:
+                    engine.leaving = True
+                    goodbye = (
+                        outbox.request(RemoveInfo(engine.id, NOTHING_DELIVERED), False) if outbox.is_open else None
+                    )
+                if goodbye is not None:
+                    await wait(goodbye.is_done, deadline)
+        finally:
+            error, unwaited.error = unwaited.error, None
+            self._end()
+        if error is not None:
+            raise error
+
+    def _end(self) -> None:
+        with self._driver as engine:
+            engine.outbox.post(ShutdownInfo())
+            engine.outbox.urgent = True
+        with self._driver as engine:
+            engine.end(ClosedError("the connection is closed"))
+            engine.outbox.urgent = True
+        self._driver.wake()

@@ -1,0 +1,52 @@
+"""Opens sockets to brokers."""
+
+from __future__ import annotations
+
+import socket
+from typing import TYPE_CHECKING
+
+from waystation.client.link import wire_format
+from waystation.client.url import Address
+from waystation.model.writer import Writer
+
+if TYPE_CHECKING:
+    import ssl
+
+_PROBE_SECONDS = 5
+
+
+def dial(address: Address, context: ssl.SSLContext | None) -> socket.socket:
+    timeout = address.connection_timeout_ms / 1000 if address.connection_timeout_ms > 0 else None
+    try:
+        plain = socket.create_connection((address.host, address.port), timeout)
+    except UnicodeError:
+        raise OSError("that is not a host name") from None
+    with plain:
+        if plain.getsockname() == plain.getpeername():  # TCP allows this while nothing listens on a local port
+            raise ConnectionRefusedError("nothing listens there")
+        plain.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, address.tcp_no_delay)
+        plain.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, address.keep_alive)
+        if not address.tls:
+            return plain.dup()
+        return (context or _default_context(address)).wrap_socket(plain, server_hostname=address.host)
+
+
+def answers(address: Address, context: ssl.SSLContext | None) -> bool:
+    """Whether a broker greets us there. A proxy in front of a dead one accepts connections too."""
+    writer = Writer()
+    writer.frame(wire_format(address).offer())
+    try:
+        with dial(address, context) as probe, probe.makefile("rb") as stream:
+            probe.settimeout(_PROBE_SECONDS)
+            probe.sendall(b"".join(writer.take()))
+            return stream.read(13).endswith(b"ActiveMQ")
+    except OSError:
+        return False
+
+
+def _default_context(address: Address) -> ssl.SSLContext:
+    import ssl
+
+    context = ssl.create_default_context()
+    context.check_hostname = address.verify_host_name
+    return context

@@ -1,0 +1,313 @@
+"""Gives an engine a socket and a clock. One lock guards both.
+
+Whoever must wait does the I/O. A blocking call polls the socket itself, so no message passes between threads; if
+another thread is polling already, it waits for that one's news. The connection's own thread, the keeper, does what is
+left: it dials, writes out what has lingered, and takes the socket over whenever the application is busy elsewhere,
+which is how keep-alives outlast a slow handler. Under asyncio the keeper does all the polling and wakes the tasks,
+so a blocked event loop does not cost the connection either.
+"""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import math
+import os
+import queue
+import selectors
+import socket
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from waystation.client.dial import answers, dial
+from waystation.client.engine import Engine
+from waystation.client.errors import ConnectionFailedError
+from waystation.client.url import Address, log
+
+if TYPE_CHECKING:
+    import ssl
+
+_LINGER_SECONDS = 0.01
+"""How long acks and pipelined sends may gather while the application is not waiting."""
+
+_PROBE_INTERVAL_SECONDS = 1.0
+_LONGEST_SLEEP_SECONDS = 3600.0
+_READ_BYTES = 65536
+
+# Unlike epoll, these need no system call when the socket or the interest changes.
+_Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)
+
+
+class Driver:
+    """`with driver:` surrounds each use of the engine, and sees to the output that it leaves behind."""
+
+    callers_poll = True
+
+    def __init__(self, engine: Engine, ssl_context: ssl.SSLContext | None) -> None:
+        self.engine = engine
+        self._ssl_context = ssl_context
+        self._lock = threading.Lock()
+        self._news = threading.Condition(self._lock)
+        self._followers = 0
+        self._socket: socket.socket | None = None
+        self._unsent: deque[memoryview] = deque()
+        self._would_block: tuple[type[OSError], ...] = (BlockingIOError,)
+        self._selector: selectors.BaseSelector = _Selector()
+        self._watched: tuple[socket.socket | None, int] = (None, 0)
+        self._polling = False
+        self._visited = False
+        self._dozing = False
+        self._dialling = False
+        self._keeper_bell: queue.SimpleQueue[None] = queue.SimpleQueue()
+        self._poller_bell: tuple[socket.socket, socket.socket] | None = None
+        self._ended = threading.Event()
+
+    def start(self, at_exit: Callable[[], None]) -> None:
+        if self._poller_bell is not None:
+            return
+        self._poller_bell = socket.socketpair()
+        for end in self._poller_bell:
+            end.setblocking(False)
+        self._selector.register(self._poller_bell[0], selectors.EVENT_READ)
+        owner = os.getpid()
+
+        def leave() -> None:
+            if os.getpid() == owner:  # a forked child shares the socket, and must leave it alone
+                at_exit()
+
+        atexit.register(leave)
+        _spawn(lambda: self._keep(leave))
+        if self.engine.settings.priority_backup and self.engine.settings.max_reconnect_attempts != 0:
+            _spawn(self._probe)
+
+    def __enter__(self) -> Engine:
+        self._lock.acquire()
+        return self.engine
+
+    def __exit__(self, *_: object) -> None:
+        try:
+            if self.engine.outbox.urgent:
+                self._write()
+            self._visited = True
+            if self._dozing:
+                self._dozing = False
+                self.wake()
+        finally:
+            self._lock.release()
+
+    def wake(self) -> None:
+        """Has every waiter look again. It takes no lock, so a finaliser may call it."""
+        self._keeper_bell.put(None)
+        if self._poller_bell is not None:
+            with contextlib.suppress(OSError):  # it has been rung enough, or the connection has ended
+                self._poller_bell[1].send(b"!")
+
+    async def wait(self, ready: Callable[[], bool], deadline: float) -> bool:
+        """Returns False at the deadline, and raises if the connection ends first. `ready` is called under the lock."""
+        raise NotImplementedError
+
+    def block(self, ready: Callable[[], bool], deadline: float) -> bool:
+        """`wait` for a thread."""
+        with self as engine:
+            looked = False
+            while not ready():
+                engine.check()
+                now = time.monotonic()
+                if looked and now >= deadline:
+                    return False
+                looked = True
+                if self._polling or self._socket is None or not self.callers_poll:
+                    self._write()
+                    self._followers += 1
+                    try:
+                        self._news.wait(min(deadline - now, _LONGEST_SLEEP_SECONDS))
+                    finally:
+                        self._followers -= 1
+                else:
+                    self._turn(deadline)
+            return True
+
+    def _tell(self) -> None:
+        if self._followers:
+            self._news.notify_all()
+
+    def _turn(self, deadline: float) -> None:
+        """Writes, waits for the socket with the lock released, and reads."""
+        engine, polled = self.engine, self._socket
+        self._write()
+        now = time.monotonic()
+        if self._socket is polled:
+            self._watch()
+            timeout = min(deadline, engine.wake_at(now), now + _LONGEST_SLEEP_SECONDS) - now
+            self._polling = True
+            self._lock.release()
+            try:
+                events = self._selector.select(timeout)
+            finally:
+                self._lock.acquire()
+                self._polling = False
+            for key, mask in events:
+                if key.fileobj is not polled:
+                    assert isinstance(key.fileobj, socket.socket)
+                    key.fileobj.recv(4096)
+                elif polled is not None and self._socket is polled and mask & selectors.EVENT_READ:
+                    self._read(polled)
+        engine.tick(time.monotonic())
+        self._write()
+        if engine.should_move():
+            engine.lose("moving to another broker")
+            self._write()
+        self._tell()
+
+    def _watch(self) -> None:
+        wanted = (self._socket, selectors.EVENT_READ | (selectors.EVENT_WRITE if self._unsent else 0))
+        if wanted != self._watched:
+            if self._watched[0] is not None:
+                self._selector.unregister(self._watched[0])
+            if self._socket is not None:
+                self._selector.register(self._socket, wanted[1])
+            self._watched = wanted
+
+    def _read(self, source: socket.socket) -> None:
+        if self.engine.link is None:
+            return
+        try:
+            data = source.recv(_READ_BYTES)
+            if data:
+                self.engine.feed(data, time.monotonic())
+            else:
+                self.engine.lose("the broker closed the connection")
+        except BaseException as error:
+            self._stumble(error)
+
+    def _write(self) -> None:
+        """Also closes a socket that the engine has given up."""
+        engine, sink, unsent = self.engine, self._socket, self._unsent
+        if sink is None:
+            return
+        try:
+            for piece in engine.output(time.monotonic()):
+                unsent.append(memoryview(piece))
+            while unsent and engine.link is not None:
+                sent = sink.send(unsent[0])
+                if sent == len(unsent[0]):
+                    unsent.popleft()
+                else:
+                    unsent[0] = unsent[0][sent:]
+        except BaseException as error:
+            self._stumble(error)
+        if engine.link is None:
+            sink.close()
+            self._socket = None
+            unsent.clear()
+            self.wake()
+            self._tell()
+        elif unsent and self._polling and not self._watched[1] & selectors.EVENT_WRITE:
+            self.wake()
+
+    def _stumble(self, error: BaseException) -> None:
+        if isinstance(error, self._would_block):
+            return
+        if isinstance(error, OSError):
+            self.engine.lose(error.strerror or str(error))
+            return
+        # After a KeyboardInterrupt here we cannot know how much of the stream has passed.
+        self.engine.lose(f"interrupted by {type(error).__name__}")
+        self.wake()
+        raise error
+
+    def _keep(self, at_exit: Callable[[], None]) -> None:
+        try:
+            while self.engine.error is None:
+                with self._lock:
+                    pause = self._look_after()
+                with contextlib.suppress(queue.Empty):
+                    self._keeper_bell.get(timeout=pause)
+        finally:
+            atexit.unregister(at_exit)
+            with self._lock:
+                self.engine.end(ConnectionFailedError("the connection's thread has failed"))
+                self._write()
+                self._tell()
+            self._ended.set()
+            while self._polling:
+                time.sleep(_LINGER_SECONDS)
+            for end in self._poller_bell or ():
+                end.close()
+
+    def _look_after(self) -> float:
+        """One round of the keeper. Returns how long it may then sleep."""
+        engine, now = self.engine, time.monotonic()
+        while not self._keeper_bell.empty():
+            self._keeper_bell.get()
+        busy, self._visited = self._visited, False
+        self._dozing = not busy
+        self._write()
+        if self._socket is None and not self._dialling:
+            address = engine.dial(now)
+            if address is not None:
+                self._dialling = True
+                _spawn(lambda: self._connect(address))
+        if engine.error is not None:
+            return 0
+        if self._polling:
+            return _LINGER_SECONDS if busy or self._socket is None else _LONGEST_SLEEP_SECONDS
+        if self._socket is None:
+            self._turn(math.inf if self._dialling else engine.failover.dial_at)
+        elif busy and self.callers_poll:
+            self._turn(now)
+            return _LINGER_SECONDS
+        else:
+            self._turn(now + _LINGER_SECONDS if busy else math.inf)
+        # A thread that was waiting for our news gets the socket to itself.
+        return _LINGER_SECONDS if self.callers_poll and self._socket is not None and self._visited else 0
+
+    def _connect(self, address: Address) -> None:
+        """Runs in a thread of its own, since neither a name lookup nor a dial can be cut short."""
+        if address.tls:
+            import ssl
+
+            self._would_block = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
+        opened, cause = None, "the dial failed"
+        try:
+            opened = dial(address, self._ssl_context)
+        except (OSError, OverflowError) as error:
+            cause = getattr(error, "strerror", None) or str(error)
+        finally:
+            with self._lock:
+                self._dialling = False
+                if opened is None:
+                    self.engine.lose(cause)
+                elif self.engine.error is not None:
+                    opened.close()
+                else:
+                    opened.setblocking(False)
+                    self._socket = opened
+                    self.engine.connected(address, time.monotonic())
+            self.wake()
+
+    def _probe(self) -> None:
+        failover = self.engine.failover
+        while not self._ended.wait(_PROBE_INTERVAL_SECONDS):
+            with self._lock:
+                preferred = failover.preferred() if self.engine.is_open() else []
+            for address in preferred:
+                if answers(address, self._ssl_context):
+                    with self._lock:
+                        if self.engine.is_open() and failover.preferred():
+                            log.info("The priority broker %s is back", address)
+                            failover.target = address
+                    self.wake()
+                    break
+
+
+class BlockingDriver(Driver):
+    async def wait(self, ready: Callable[[], bool], deadline: float) -> bool:
+        return self.block(ready, deadline)
+
+
+def _spawn(work: Callable[[], None]) -> None:
+    threading.Thread(target=work, name="waystation-client", daemon=True).start()

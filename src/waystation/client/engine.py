@@ -1,0 +1,314 @@
+"""A connection's whole state, across as many sockets as it takes. It does no I/O and never waits.
+
+The driver asks `dial` where to connect, reports `connected` or `lose`, passes bytes through `feed` and `output`, and
+calls `tick` no later than `wake_at`. When `link` turns None, it closes the socket.
+
+After a reconnect the broker knows nothing, so we log in under the same id, declare the producers, temporary queues and
+consumers, and send again what was not confirmed. Acks are never repeated: their messages come again instead.
+"""
+
+import heapq
+import math
+import time
+import uuid
+from typing import Final
+
+from waystation.client.audit import Audit
+from waystation.client.errors import ClosedError, ConnectionFailedError, Error, ProtocolError, SecurityError
+from waystation.client.failover import Failover
+from waystation.client.link import WRONG_PORT, Link
+from waystation.client.outbox import Outbox, check_encodable, refusal
+from waystation.client.subscription import Delivery, Subscription
+from waystation.client.url import Address, Settings, log
+from waystation.model.destination import TEMP_QUEUE, Destination
+from waystation.model.errors import PeerError
+from waystation.model.ids import ConnectionId, ConsumerId, SessionId
+from waystation.model.infos import ConnectionInfo, ConsumerInfo, DestinationInfo
+from waystation.model.structure import Failure, Structure
+from waystation.wire.openwire.commands import (
+    ConnectionControl,
+    ConnectionFailure,
+    ConsumerControl,
+    ExceptionResponse,
+    KeepAliveInfo,
+    MessageDispatch,
+    Response,
+    SessionInfo,
+    ShutdownInfo,
+)
+
+_LOGIN: Final = -1
+"""The command id of the login, which no request has."""
+
+_OUTAGE_CHECK_SECONDS: Final = 0.05
+
+
+class Engine:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.id = ConnectionId(f"ID:python-{uuid.uuid4().hex[:20]}:1")
+        self.client_id = settings.client_id or self.id.value
+        self.failover = Failover(settings)
+        self.outbox = Outbox(self.id.value)
+        self.link: Link | None = None
+        self.epoch = 0
+        """Rises whenever a socket is lost."""
+        self.error: Error | None = None
+        """Why the connection has ended for good."""
+        self.commits = 0
+        """Transactions on their way to the broker, which a move of our own accord waits for."""
+        self.leaving = False
+        """We have said goodbye, so the end of the socket is no surprise."""
+        self.untidy = False
+        """Some consumer may be ready to close. Finalisers set this without the lock."""
+        self._subscriptions: dict[bytes, Subscription] = {}
+        self._temporaries: list[Destination] = []
+        self._audit = Audit() if settings.failover else None
+        self._alarms: list[float] = []
+        self._with_acks: dict[Subscription, None] = {}
+        self._last_number = 0
+        check_encodable(ConnectionInfo(self.id, self.client_id, settings.password, settings.user))
+
+    # What the driver calls
+
+    def dial(self, now: float) -> Address | None:
+        due = self.link is None and self.error is None and now >= self.failover.dial_at
+        return self.failover.next_address() if due else None
+
+    def connected(self, address: Address, now: float) -> None:
+        self.link = Link(address, now)
+        self.outbox.write(self.link.format.offer())
+
+    def feed(self, data: bytes, now: float) -> None:
+        link = self.link
+        assert link is not None
+        try:
+            link.feed(data, now)
+            while self.link is link:
+                command = link.next()
+                if command is None:
+                    break
+                if link.greeted:
+                    self._handle(command)
+                else:
+                    link.agree(command)
+                    self._log_in(link)
+        except PeerError as error:
+            if link.greeted:  # dialling again would only fetch the same frame
+                self.end(ProtocolError(f"{self.failover.current}: {error}"))
+            else:
+                self.lose(f"{error}; {WRONG_PORT}", True)
+
+    def output(self, now: float) -> list[bytes]:
+        outbox, link = self.outbox, self.link
+        if outbox.torn:
+            self.lose("a write was interrupted")
+        if self.untidy:
+            self.tidy()
+        if self._with_acks:
+            for subscription in self._with_acks:
+                subscription.write_acks()
+            self._with_acks.clear()
+        outbox.urgent = False
+        if outbox.writer.size() == 0:
+            return []
+        if link is not None:
+            link.written_at = now
+        return outbox.writer.take()
+
+    def tick(self, now: float) -> None:
+        link, timeout_ms = self.link, self.settings.outage_timeout_ms
+        while self._alarms and self._alarms[0] <= now:
+            heapq.heappop(self._alarms)
+        if not self.outbox.is_open and timeout_ms > 0:
+            why = f"the failover timeout of {timeout_ms} ms ({self.failover.causes()})"
+            self.outbox.expire_sends(now - timeout_ms / 1000, why)
+        if link is None:
+            return
+        if now >= link.dead_at():
+            silence = f"the broker was silent for {now - link.read_at:.1f} s"
+            self.lose(silence if link.greeted else f"{silence}; {WRONG_PORT}")
+        elif now >= link.beat_at():
+            self.outbox.write(KeepAliveInfo())
+
+    def wake_at(self, now: float) -> float:
+        link = self.link
+        moment = self._alarms[0] if self._alarms else math.inf
+        if not self.outbox.is_open and self.settings.outage_timeout_ms > 0:
+            moment = min(moment, now + _OUTAGE_CHECK_SECONDS)
+        return moment if link is None else min(moment, link.beat_at(), link.dead_at())
+
+    def should_move(self) -> bool:
+        return self.failover.target is not None and self.outbox.is_open and not self.commits
+
+    def lose(self, cause: str, wrong_protocol: bool = False) -> None:
+        """The socket is gone or never came to be."""
+        if self.leaving:
+            self.end(ClosedError("the connection is closed"))
+        if self.error is not None:
+            return
+        now, failover, was_open = time.monotonic(), self.failover, self.outbox.is_open
+        self._interrupt(now)
+        if not (failover.lost(cause, now) if was_open else failover.failed(cause, now)):
+            text = f"{'lost the connection to' if was_open else 'cannot connect to'} {failover.causes()}"
+            self.end(ProtocolError(text) if wrong_protocol else ConnectionFailedError(text))
+        elif was_open and failover.target is not None:
+            log.info("Moving from %s to %s", failover.current, failover.target)
+        elif was_open:
+            log.warning("Lost the connection to %s (%s); reconnecting", failover.current, cause)
+
+    def end(self, error: Error) -> None:
+        if self.error is not None:
+            return
+        if self.failover.has_connected and not isinstance(error, ClosedError):
+            log.warning("The connection has ended: %s", error)
+        self.error = error
+        self._interrupt(time.monotonic())
+        for request in list(self.outbox.requests.values()):
+            self.outbox.finish(request, error)
+        self.close_subscriptions(error)
+
+    # What the application's calls come down to
+
+    def check(self) -> None:
+        if self.error is not None:
+            raise self.error.with_traceback(None)
+
+    def is_open(self) -> bool:
+        return self.outbox.is_open
+
+    def next_number(self) -> int:
+        self._last_number += 1
+        return self._last_number
+
+    def subscribe(self, info: ConsumerInfo) -> Subscription:
+        self.check()
+        for old in self._subscriptions.values():
+            if old.abandoned and old.info.destination == info.destination and not info.browser:
+                old.closing = True  # or it would sit on messages that its successor is meant to get
+        self.tidy()
+        info.consumer_id = ConsumerId(self.id.value, 1, self.next_number())
+        info.client_id = self.client_id
+        subscription = Subscription(info, self.outbox, self.settings, self._audit)
+        self._subscriptions[info.consumer_id.raw] = subscription
+        if self.outbox.is_open:
+            subscription.open()
+            self.outbox.urgent = True
+        return subscription
+
+    def unsubscribe(self, subscription: Subscription) -> None:
+        subscription.closing = True
+        self.tidy()
+
+    def close_subscriptions(self, error: Error) -> None:
+        for subscription in self._subscriptions.values():
+            subscription.close(error)
+        self._subscriptions.clear()
+
+    def take(self, subscription: Subscription) -> Delivery | None:
+        if subscription.info.browser:
+            self._with_acks[subscription] = None
+        return subscription.take()
+
+    def ack(self, delivery: Delivery) -> None:
+        self.check()
+        delivery.subscription.ack(delivery)
+        self._with_acks[delivery.subscription] = None
+        self.settled(delivery)
+
+    def reject(self, delivery: Delivery, reason: str, retry: bool, now: float) -> None:
+        due = delivery.subscription.reject(delivery, reason, retry, now)
+        if due < math.inf:
+            heapq.heappush(self._alarms, due)
+        self.settled(delivery)
+
+    def settled(self, delivery: Delivery) -> None:
+        if delivery.subscription.should_close():
+            self.untidy = self.outbox.urgent = True
+
+    def add_temporary_queue(self) -> DestinationInfo:
+        self.check()
+        self._temporaries.append(Destination(TEMP_QUEUE, f"{self.id}:{self.next_number()}"))
+        return DestinationInfo(self.id, self._temporaries[-1])
+
+    def tidy(self) -> None:
+        self.untidy = False
+        for key, subscription in list(self._subscriptions.items()):
+            if subscription.should_close():
+                del self._subscriptions[key]
+                subscription.close(ClosedError("the consumer is closed"))
+
+    # What the broker says
+
+    def _handle(self, command: Structure) -> None:
+        if isinstance(command, MessageDispatch):
+            subscription = self._subscriptions.get(command.consumer_id.raw)
+            if subscription is not None:
+                subscription.dispatch(command)
+        elif isinstance(command, Response):
+            self._answer(command.correlation_id, command.failure if isinstance(command, ExceptionResponse) else None)
+        elif isinstance(command, KeepAliveInfo):
+            if command.response_required:
+                self.outbox.write(KeepAliveInfo())
+        elif isinstance(command, ConnectionControl):
+            if self.settings.failover and self.settings.max_reconnect_attempts != 0:
+                self.failover.update(command)
+        elif isinstance(command, ConsumerControl):
+            self._control(command)
+        elif isinstance(command, ConnectionFailure):
+            log.warning("%s reports an error: %r", self.failover.current, str(command.failure))
+        elif isinstance(command, ShutdownInfo):
+            self.lose("the broker is shutting down")
+
+    def _answer(self, command_id: int, failure: Failure | None) -> None:
+        if failure is not None and failure.java_class.endswith(".BrokerStoppedException"):
+            self.lose("the broker is shutting down")
+        elif command_id != _LOGIN:
+            self.outbox.answer(command_id, failure)
+        elif failure is None:
+            self._restore()
+        elif self.failover.has_connected and not isinstance(refusal(failure), SecurityError):
+            self.lose(failure.text)  # such as a client id that our old socket still holds
+        else:
+            self.end(refusal(failure))
+
+    def _control(self, control: ConsumerControl) -> None:
+        subscription = self._subscriptions.get(control.consumer_id.raw)
+        if subscription is not None and control.close:
+            subscription.error = ClosedError("the broker closed the consumer, as it does one that is too slow")
+            self.unsubscribe(subscription)
+        elif subscription is not None:
+            subscription.prefetch = control.prefetch
+
+    def _log_in(self, link: Link) -> None:
+        settings = self.settings
+        self.outbox.writer.version = link.format.version
+        self.outbox.max_frame_bytes = link.format.max_frame_bytes
+        login = ConnectionInfo(self.id, self.client_id, settings.password, settings.user, manageable=True)
+        login.fault_tolerant = settings.failover
+        login.failover_reconnect = self.failover.has_connected
+        login.command_id = _LOGIN
+        login.response_required = True
+        self.outbox.write(login)
+
+    def _restore(self) -> None:
+        outbox = self.outbox
+        log.info("%s to %s", "Reconnected" if self.failover.has_connected else "Connected", self.failover.current)
+        self.failover.connected()
+        outbox.write(SessionInfo(SessionId(self.id.value, 1)))
+        unconfirmed = outbox.reopen()
+        for destination in self._temporaries:
+            outbox.write(DestinationInfo(self.id, destination))
+        self.tidy()
+        for subscription in self._subscriptions.values():
+            if subscription.error is None:
+                subscription.open()
+        for request in unconfirmed:
+            outbox.transmit(request)
+
+    def _interrupt(self, now: float) -> None:
+        self.link = None
+        self.epoch += 1
+        self.outbox.interrupt(now)
+        for subscription in self._subscriptions.values():
+            subscription.interrupt()

@@ -1,0 +1,221 @@
+"""What goes to the broker, and which of it still awaits an answer."""
+
+import time
+from typing import Final
+
+from waystation.client.errors import ConfigurationError, DeadlineError, Error, RefusedError, SecurityError
+from waystation.model import errors
+from waystation.model.ids import MessageId, ProducerId
+from waystation.model.infos import ProducerInfo
+from waystation.model.message import Message
+from waystation.model.structure import Command, Failure, Structure
+from waystation.model.writer import Writer, encode
+
+WINDOW_MESSAGES: Final = 1000
+WINDOW_BYTES: Final = 16 << 20
+
+_WRITE_BYTES: Final = 32768
+_HEADER_BYTES: Final = 512 << 10
+"""More than all the headers of a message can take."""
+
+_SPARE_PRODUCERS: Final = 16
+
+
+def refusal(failure: Failure) -> RefusedError:
+    kind = SecurityError if failure.java_class.endswith("SecurityException") else RefusedError
+    return kind(failure.text or failure.java_class, failure.java_class)
+
+
+def check_encodable(command: Command) -> None:
+    try:
+        encode(command)
+    except errors.RefusedError as error:
+        raise ConfigurationError(str(error)) from None
+
+
+class Producer:
+    def __init__(self, producer_id: ProducerId) -> None:
+        self.id = producer_id
+        self.sequence = 0
+        self.unconfirmed = 0
+
+
+class Batch:
+    """Sends that are awaited together."""
+
+    def __init__(self) -> None:
+        self.unconfirmed = 0
+        self.unconfirmed_bytes = 0
+        self.failed = 0
+        self.error: Error | None = None
+
+    def is_full(self) -> bool:
+        return self.unconfirmed >= WINDOW_MESSAGES or self.unconfirmed_bytes >= WINDOW_BYTES
+
+    def has_room(self) -> bool:
+        return self.unconfirmed <= WINDOW_MESSAGES // 2 and self.unconfirmed_bytes <= WINDOW_BYTES // 2
+
+    def is_settled(self) -> bool:
+        return self.unconfirmed == 0
+
+
+class Request:
+    def __init__(self, command: Command, resend: bool) -> None:
+        self.command = command
+        self.resend = resend
+        self.producer: Producer | None = None
+        self.batch: Batch | None = None
+        self.written = False
+        self.waiting_since = 0.0
+        self.done = False
+        self.lost = False
+        """The connection ended before the answer came, and the request is not one to repeat."""
+        self.error: Error | None = None
+
+    def is_done(self) -> bool:
+        return self.done
+
+    def outcome(self) -> str:
+        return "it may or may not have reached the broker" if self.written else "it was not sent"
+
+
+class Outbox:
+    def __init__(self, connection: str) -> None:
+        self._connection = connection
+        self._last_command_id = 0
+        self._producers: dict[bytes, Producer] = {}
+        self.requests: dict[int, Request] = {}
+        self.writer = Writer()
+        self.max_frame_bytes = 0
+        self.is_open = False
+        self.urgent = False
+        """Whether to write now. Otherwise output gathers until a caller waits or a moment has passed."""
+        self.torn = False
+        """A KeyboardInterrupt left half a frame in the writer."""
+
+    def write(self, command: Structure) -> None:
+        was_torn, self.torn = self.torn, True
+        self.writer.frame(command)
+        self.torn = was_torn
+        if self.writer.size() >= _WRITE_BYTES:
+            self.urgent = True
+
+    def post(self, command: Command) -> None:
+        """Sends a command that needs no answer, and means nothing on a later connection."""
+        if self.is_open:
+            self.write(command)
+
+    def request(self, command: Command, resend: bool) -> Request:
+        return self._submit(Request(command, resend))
+
+    def send(self, message: Message, batch: Batch | None) -> Request:
+        transacted = message.transaction_id is not None
+        producer = self._producer(b"" if transacted else message.destination.raw)
+        producer.sequence += 1
+        producer.unconfirmed += 1
+        message.producer_id = producer.id
+        message.message_id = MessageId(producer.id, producer.sequence)
+        request = Request(message, not transacted)
+        request.producer = producer
+        if batch is not None:
+            request.batch = batch
+            batch.unconfirmed += 1
+            batch.unconfirmed_bytes += message.size()
+        return self._submit(request)
+
+    def answer(self, command_id: int, failure: Failure | None) -> None:
+        request = self.requests.get(command_id)
+        if request is not None:
+            self.finish(request, None if failure is None else refusal(failure))
+
+    def finish(self, request: Request, error: Error | None = None) -> None:
+        """Also withdraws a request that nobody waits for any longer."""
+        if request.done:
+            return
+        command, producer, batch = request.command, request.producer, request.batch
+        del self.requests[command.command_id]
+        request.done = True
+        request.error = error
+        if producer is not None:
+            producer.unconfirmed -= 1
+        if batch is not None and isinstance(command, Message):
+            batch.unconfirmed -= 1
+            batch.unconfirmed_bytes -= command.size()
+            if error is not None:
+                batch.failed += 1
+                batch.error = batch.error or error
+
+    def is_confirmed(self) -> bool:
+        return not any(producer.unconfirmed for producer in self._producers.values())
+
+    def withdraw(self, batch: Batch) -> None:
+        for request in list(self.requests.values()):
+            if request.batch is batch:
+                self.finish(request)
+
+    def interrupt(self, now: float) -> None:
+        self.writer = Writer()
+        self.torn = False
+        if not self.is_open:
+            return
+        self.is_open = False
+        for request in list(self.requests.values()):
+            request.waiting_since = now
+            if not request.resend:
+                request.lost = True
+                self.finish(request)
+
+    def reopen(self) -> list[Request]:
+        """Returns what is to be transmitted again, in order, once the consumers are back."""
+        self.is_open = True
+        for producer in self._producers.values():
+            self.write(ProducerInfo(producer.id))
+        return list(self.requests.values())
+
+    def expire_sends(self, before: float, why: str) -> None:
+        for request in list(self.requests.values()):
+            if request.producer is not None and request.waiting_since <= before:
+                self.finish(request, DeadlineError(f"a send outlasted {why}; {request.outcome()}"))
+
+    def transmit(self, request: Request) -> None:
+        command = request.command
+        if isinstance(command, Message):
+            # The broker would hang up on it, and failover would then send it again for ever.
+            if command.size() + _HEADER_BYTES > self.max_frame_bytes and len(encode(command)) > self.max_frame_bytes:
+                text = f"the message is past the limit of {self.max_frame_bytes} bytes (wireFormat.maxFrameSize)"
+                self.finish(request, RefusedError(text, "org.apache.activemq.MaxFrameSizeExceededException"))
+                return
+            if request.written:  # a broker that does not know the id again delivers a second copy
+                command.redelivery_counter = 1
+        request.written = True
+        self.write(command)
+
+    def _submit(self, request: Request) -> Request:
+        self._last_command_id = self._last_command_id % 0x7FFFFFFF + 1
+        request.command.command_id = self._last_command_id
+        request.command.response_required = True
+        self.requests[self._last_command_id] = request
+        if self.is_open:
+            self.transmit(request)
+        else:
+            request.waiting_since = time.monotonic()
+        return request
+
+    def _producer(self, key: bytes) -> Producer:
+        """Unconfirmed sends to different destinations, or in transactions, never share a producer.
+
+        ActiveMQ drops a resend whose sequence is below the last one stored for its producer (ProducerBrokerExchange).
+        A send held up by a full queue would be lost that way, once a later one to another queue had been stored.
+        """
+        producer = self._producers.get(key)
+        if producer is not None:
+            return producer
+        if len(self._producers) >= _SPARE_PRODUCERS:
+            idle = next((old for old, other in self._producers.items() if not other.unconfirmed), None)
+            if idle is not None:
+                producer = self._producers.pop(idle)
+        if producer is None:
+            producer = Producer(ProducerId(self._connection, 1, len(self._producers) + 1))
+            self.post(ProducerInfo(producer.id))
+        self._producers[key] = producer
+        return producer

@@ -1,0 +1,188 @@
+"""Consumers and the messages that they yield, written once for both APIs."""
+
+import time
+from typing import Any, Unpack
+
+from waystation.client.driver import Driver
+from waystation.client.errors import ConfigurationError, ProtocolError
+from waystation.client.sending import Body, SendOptions, deadline_in, late, prepare, send, send_deadline
+from waystation.client.subscription import Delivery, Subscription
+from waystation.model import message as model
+from waystation.model.body import body_bytes, body_map, body_text
+from waystation.model.errors import PeerError
+from waystation.model.properties import decode_values
+
+_ANSWER_SECONDS = 15
+
+
+class MessageBase:
+    __slots__ = ("_body", "_delivery", "_driver", "_message")
+
+    def __init__(self, driver: Driver, delivery: Delivery) -> None:
+        self._driver = driver
+        self._delivery = delivery
+        self._message = delivery.message
+        self._body: object = None
+
+    def __repr__(self) -> str:
+        return f"<Message {self.id} from {self.destination}>"
+
+    @property
+    def body(self) -> Any:
+        """`str`, `bytes`, `dict` or `list` for a text, bytes, map or stream message. A Java object stays bytes."""
+        if self._body is None:
+            try:
+                self._body = _read_body(self._message)
+            except PeerError as error:
+                raise ProtocolError(f"cannot read the body of {self.id}: {error}") from None
+        return self._body
+
+    @property
+    def properties(self) -> dict[str, Any]:
+        return self._message.properties()
+
+    @property
+    def id(self) -> str:
+        return str(self._message.message_id)
+
+    @property
+    def destination(self) -> str:
+        return str(self._message.destination)
+
+    @property
+    def redelivered(self) -> bool:
+        """Whether an application may have seen this message before."""
+        return self._delivery.redeliveries > 0
+
+    @property
+    def delivery_count(self) -> int:
+        return self._delivery.redeliveries + 1
+
+    @property
+    def persistent(self) -> bool:
+        return self._message.persistent
+
+    @property
+    def priority(self) -> int:
+        return self._message.priority
+
+    @property
+    def timestamp(self) -> float:
+        """When it was sent, in seconds since 1970."""
+        return self._message.timestamp / 1000
+
+    @property
+    def expiration(self) -> float | None:
+        return self._message.expiration / 1000 or None
+
+    @property
+    def group(self) -> str | None:
+        return self._message.group_id
+
+    @property
+    def group_sequence(self) -> int:
+        return self._message.group_sequence
+
+    @property
+    def correlation_id(self) -> str | None:
+        return self._message.correlation_id
+
+    @property
+    def reply_to(self) -> str | None:
+        return None if self._message.reply_to is None else str(self._message.reply_to)
+
+    @property
+    def type(self) -> str | None:
+        return self._message.jms_type
+
+    def _ack(self) -> None:
+        """Removes this message, and no other, from the broker.
+
+        If the broker has taken the message back, as after a reconnect, this does nothing and the message comes again.
+        """
+        with self._driver as engine:
+            engine.ack(self._delivery)
+
+    def _reject(self, reason: str = "no reason was given", *, retry: bool = True) -> None:
+        """Has the message delivered again after a delay; after the last retry it goes to the dead-letter queue."""
+        with self._driver as engine:
+            engine.check()
+            engine.reject(self._delivery, str(reason), retry, time.monotonic())
+        self._driver.wake()
+
+    async def _reply(self, body: Body, *, timeout: float | None = None, **options: Unpack[SendOptions]) -> str:
+        """Sends an answer to the message's `reply_to`, under its correlation id or else its id."""
+        if self.reply_to is None:
+            raise ConfigurationError(f"{self.id} has no reply_to")
+        options.setdefault("correlation_id", self.correlation_id or self.id)
+        driver = self._driver
+        return await send(driver, prepare(driver, self.reply_to, body, options), send_deadline(driver, timeout))
+
+
+def _read_body(message: model.Message) -> object:
+    if message.kind == model.TEXT:
+        return body_text(message)
+    if message.kind == model.MAP:
+        return body_map(message)
+    if message.kind == model.STREAM:
+        return decode_values(body_bytes(message))
+    if message.kind == model.BLOB:
+        return message.blob_url
+    return None if message.kind == model.BARE else body_bytes(message)
+
+
+class ConsumerBase:
+    def __init__(self, driver: Driver, subscription: Subscription, timeout: float | None) -> None:
+        self._driver = driver
+        self._subscription = subscription
+        self._timeout = timeout
+
+    def __del__(self) -> None:
+        # The consumer of a bare `for` loop must not go on fetching messages that nobody will take.
+        self._subscription.abandoned = True
+        self._driver.engine.untidy = True
+        self._driver.wake()
+
+    async def _subscribed(self) -> None:
+        """Waits for the broker to accept the consumer. A short timeout is about messages, so it is no limit here."""
+        subscription, driver = self._subscription, self._driver
+        if self._timeout is None or driver.engine.is_open():
+            deadline = deadline_in(None if self._timeout is None else max(self._timeout, _ANSWER_SECONDS))
+        else:
+            deadline = deadline_in(self._timeout)
+        if not await driver.wait(subscription.is_answered, deadline):
+            with driver as engine:
+                engine.unsubscribe(subscription)
+            raise late(driver, f"the consumer of {subscription.info.destination} was not accepted in time")
+        if subscription.error is not None:
+            raise subscription.error
+
+    async def _next(self, timeout: float | None) -> Delivery | None:
+        driver, subscription = self._driver, self._subscription
+        deadline = None
+        while True:
+            with driver as engine:
+                delivery = engine.take(subscription)
+                if delivery is not None or subscription.exhausted:
+                    return delivery
+            if deadline is None:
+                deadline = deadline_in(self._timeout if timeout is None else timeout)
+            if not await driver.wait(lambda: subscription.poll(deadline), deadline):  # noqa: B023
+                if subscription.info.browser:
+                    raise late(driver, f"the browse of {subscription.info.destination} did not end in time")
+                return None
+
+    async def _close(self) -> None:
+        """Gives back the messages that were not acknowledged. Those of an open transaction stay until it ends."""
+        driver = self._driver
+        with driver as engine:
+            engine.unsubscribe(self._subscription)
+            removal = self._subscription.removal
+        driver.wake()
+        if removal is not None:
+            await driver.wait(removal.is_done, close_deadline(driver))
+
+
+def close_deadline(driver: Driver) -> float:
+    timeout_ms = driver.engine.settings.close_timeout_ms
+    return deadline_in(timeout_ms / 1000 if timeout_ms > 0 else None)

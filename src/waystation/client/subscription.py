@@ -1,0 +1,289 @@
+"""One consumer's messages: those fetched ahead, those that the application holds, and those to be tried again."""
+
+import heapq
+import math
+import time
+from collections import deque
+from typing import Final
+
+from waystation.client.audit import Audit
+from waystation.client.errors import ClosedError, Error
+from waystation.client.outbox import Outbox, Request
+from waystation.client.url import Settings
+from waystation.model.destination import Destination
+from waystation.model.ids import TransactionId
+from waystation.model.infos import NOTHING_DELIVERED, ConsumerInfo, RemoveInfo
+from waystation.model.message import Message
+from waystation.model.structure import Failure
+from waystation.wire.openwire.commands import (
+    DELIVERED_ACK,
+    EXPIRED_ACK,
+    INDIVIDUAL_ACK,
+    POISON_ACK,
+    STANDARD_ACK,
+    MessageAck,
+    MessageDispatch,
+    MessagePull,
+)
+
+FETCHED: Final = 0
+HELD: Final = 1
+CLAIMED: Final = 2  # by an open transaction
+SETTLED: Final = 3
+STALE: Final = 4  # the broker has taken it back
+
+_MAX_BACK_OFF_STEPS: Final = 64
+_MAX_WAIT_SECONDS: Final = 86400 * 365
+
+
+class Delivery:
+    """One handing of a message to the application. It is settled at most once, and only on the socket it came by."""
+
+    def __init__(
+        self, subscription: "Subscription", message: Message, source: Destination, index: int, redeliveries: int
+    ) -> None:
+        self.subscription = subscription
+        self.message = message
+        self.source = source
+        self.index = index
+        self.redeliveries = redeliveries
+        self.state = FETCHED
+
+
+class Subscription:
+    def __init__(self, info: ConsumerInfo, outbox: Outbox, settings: Settings, audit: Audit | None) -> None:
+        self.info = info
+        self.prefetch = info.prefetch
+        self.error: Error | None = None
+        self.exhausted = False
+        """A browser has been sent everything."""
+        self.abandoned = False
+        """The application has let go of the consumer, which ends once its messages are settled."""
+        self.closing = False
+        self.removal: Request | None = None
+        self._outbox = outbox
+        self._settings = settings
+        self._audit = audit
+        self._scope = info.consumer_id.raw if info.subscription_name is None else ascii(info.subscription_name).encode()
+        # A pattern can match two copies of one message, and a range between ids would then be ambiguous.
+        self._use_ranges = not (info.destination.is_composite or info.destination.is_wildcard)
+        self._opening: Request | None = None
+        self._dispatched = 0
+        self._fetched: deque[Delivery] = deque()
+        self._held: dict[int, Delivery] = {}
+        self._retries: list[tuple[float, int]] = []
+        self._claimed = 0
+        self._widened = 0  # how far we have stretched the broker's window for messages that are held
+        self._pulling = False
+        self._run: list[Delivery] = []  # consecutive acks that are still to be written, as one
+
+    def open(self) -> None:
+        self._opening = self._outbox.request(self.info, False)
+
+    def is_answered(self) -> bool:
+        opening = self._opening
+        if opening is not None and opening.error is not None and self.error is None:
+            self.error = opening.error
+        return self.error is not None or (opening is not None and opening.done)
+
+    def interrupt(self) -> None:
+        """Forgets all that the broker will dispatch again."""
+        self.is_answered()
+        for delivery in self._held.values():
+            self._is_repeat(delivery)  # however long it was held, the audit must not have forgotten it
+            delivery.state = STALE
+        self._opening = None
+        self._fetched.clear()
+        self._held.clear()
+        self._retries.clear()
+        self._run.clear()
+        self._claimed = self._widened = 0
+        self._pulling = self.exhausted = False
+
+    def should_close(self) -> bool:
+        if self.closing:
+            return self._claimed == 0
+        return self.abandoned and len(self._held) == len(self._retries)
+
+    def close(self, error: Error) -> None:
+        self.write_acks()
+        if self._opening is not None and self._opening.error is None and self._outbox.is_open:
+            last = self._held[max(self._held)].message.message_id.broker_sequence if self._held else NOTHING_DELIVERED
+            self.removal = self._outbox.request(RemoveInfo(self.info.consumer_id, last), False)
+        self.interrupt()
+        self.error = self.error or error
+
+    def dispatch(self, dispatch: MessageDispatch) -> None:
+        self._pulling = False
+        message = dispatch.message
+        if message is None:
+            self.exhausted = self.info.browser
+            return
+        self._dispatched += 1
+        source = dispatch.destination or message.destination
+        self._fetched.append(Delivery(self, message, source, self._dispatched, dispatch.redelivery_counter))
+
+    def take(self) -> Delivery | None:
+        if self.error is not None:
+            raise self.error.with_traceback(None)
+        if self.closing:
+            raise ClosedError("the consumer is closed")
+        while self._has_next():
+            if self._retries and self._retries[0][0] <= time.monotonic():
+                delivery = self._held[heapq.heappop(self._retries)[1]]
+            else:
+                delivery = self._fetched.popleft()
+                self._held[delivery.index] = delivery
+            delivery.state = HELD
+            if self.info.browser:
+                self.ack(delivery)
+                if self._is_repeat(delivery):  # a browse starts over after a reconnect
+                    continue
+            elif self._has_expired(delivery.message):
+                self._settle_alone(delivery, EXPIRED_ACK, None)
+                continue
+            elif self._is_repeat(delivery) and delivery.redeliveries == 0:
+                delivery.redeliveries = 1
+            return delivery
+        return None
+
+    def poll(self, deadline: float) -> bool:
+        """Whether a waiting receiver should look again. If not, makes sure that the broker may send more."""
+        self.is_answered()
+        if self._has_next() or self.exhausted or self.closing or self.error is not None:
+            return True
+        if self._opening is None or self._is_paused():
+            return False
+        unreported = len(self._held) - self._widened
+        if self.prefetch == 0:
+            if not self._pulling:
+                self._pulling = True
+                self.write_acks()
+                left = deadline - time.monotonic()
+                timeout_ms = 0 if left > _MAX_WAIT_SECONDS else max(1, math.ceil(left * 1000))
+                self._outbox.post(MessagePull(self.info.consumer_id, self.info.destination, timeout_ms))
+        elif unreported * 2 >= self.prefetch:
+            self.write_acks()
+            last = self._held[next(reversed(self._held))]
+            self._widened += unreported
+            self._write_ack(DELIVERED_ACK, last, last, unreported, None, None)
+        return False
+
+    def ack(self, delivery: Delivery) -> None:
+        if delivery.state != HELD:
+            return
+        self._settle(delivery)
+        if self._run and not self._follows(self._run[-1], delivery):
+            self.write_acks()
+        self._run.append(delivery)
+        if len(self._run) * 2 >= self.prefetch:
+            self._outbox.urgent = True
+
+    def write_acks(self) -> None:
+        if self._run:
+            self._write_run(self._run, None)
+            self._run = []
+
+    def reject(self, delivery: Delivery, reason: str, retry: bool, now: float) -> float:
+        """Returns when the message is due again, which is never if it went to the dead-letter queue."""
+        if delivery.state != HELD:
+            return math.inf
+        if not retry or 0 <= self._settings.maximum_redeliveries <= delivery.redeliveries:
+            cause = Failure(
+                "java.lang.Throwable", f"Delivery {delivery.redeliveries + 1} was rejected: {reason[:1000]}"
+            )
+            self._settle_alone(delivery, POISON_ACK, cause)
+            return math.inf
+        delivery.state = SETTLED
+        again = Delivery(self, delivery.message, delivery.source, delivery.index, delivery.redeliveries + 1)
+        self._held[again.index] = again
+        due = now + self._retry_delay_ms(delivery.redeliveries) / 1000
+        heapq.heappush(self._retries, (due, again.index))
+        return due
+
+    def claim(self, delivery: Delivery) -> None:
+        delivery.state = CLAIMED
+        self._claimed += 1
+
+    def release(self, delivery: Delivery, committed: bool) -> None:
+        if delivery.state == CLAIMED:
+            self._claimed -= 1
+            delivery.state = HELD
+            if committed:
+                self._settle(delivery)
+
+    def write_transacted(self, deliveries: list[Delivery], transaction_id: TransactionId) -> None:
+        self.write_acks()
+        run: list[Delivery] = []
+        for delivery in deliveries:
+            if run and not self._follows(run[-1], delivery):
+                self._write_run(run, transaction_id)
+                run = []
+            run.append(delivery)
+        self._write_run(run, transaction_id)
+
+    def _has_next(self) -> bool:
+        if self._retries and self._retries[0][0] <= time.monotonic():
+            return True
+        return len(self._fetched) > 0 and not self._is_paused()
+
+    def _is_paused(self) -> bool:
+        """As in Java, later messages wait behind a rejected one, which keeps their order."""
+        return len(self._retries) > 0 and not self._settings.non_blocking_redelivery
+
+    def _has_expired(self, message: Message) -> bool:
+        return (
+            message.expiration > 0
+            and self._settings.consumer_expiry_check
+            and message.expiration < time.time_ns() // 1_000_000
+        )
+
+    def _is_repeat(self, delivery: Delivery) -> bool:
+        if self._audit is None:
+            return False
+        shared = delivery.source.is_queue and not self.info.browser
+        return self._audit.note(delivery.source.raw if shared else self._scope, delivery.message.message_id)
+
+    def _retry_delay_ms(self, redeliveries: int) -> float:
+        settings = self._settings
+        delay_ms = float(settings.redelivery_delay_ms if redeliveries else settings.initial_redelivery_delay_ms)
+        if settings.redelivery_back_off and redeliveries:
+            delay_ms = float(settings.initial_redelivery_delay_ms or settings.redelivery_delay_ms)
+            for _ in range(min(redeliveries, _MAX_BACK_OFF_STEPS)):
+                delay_ms *= settings.redelivery_multiplier
+            if settings.maximum_redelivery_delay_ms >= 0:
+                delay_ms = min(delay_ms, float(settings.maximum_redelivery_delay_ms))
+        return min(delay_ms, _MAX_WAIT_SECONDS * 1000.0)
+
+    def _follows(self, before: Delivery, delivery: Delivery) -> bool:
+        return self._use_ranges and delivery.index == before.index + 1
+
+    def _settle(self, delivery: Delivery) -> None:
+        delivery.state = SETTLED
+        del self._held[delivery.index]
+        if self._widened:
+            self._widened -= 1
+
+    def _settle_alone(self, delivery: Delivery, kind: int, cause: Failure | None) -> None:
+        self._settle(delivery)
+        self.write_acks()
+        self._write_ack(kind, delivery, delivery, 1, None, cause)
+
+    def _write_run(self, run: list[Delivery], transaction_id: TransactionId | None) -> None:
+        self._write_ack(
+            STANDARD_ACK if len(run) > 1 else INDIVIDUAL_ACK, run[0], run[-1], len(run), transaction_id, None
+        )
+
+    def _write_ack(
+        self,
+        kind: int,
+        first: Delivery,
+        last: Delivery,
+        count: int,
+        transaction_id: TransactionId | None,
+        cause: Failure | None,
+    ) -> None:
+        first_id, last_id = first.message.message_id, last.message.message_id
+        self._outbox.post(
+            MessageAck(self.info.consumer_id, last.source, kind, first_id, last_id, count, transaction_id, cause)
+        )

@@ -1,0 +1,42 @@
+"""The client's suite runs against both brokers."""
+
+import contextlib
+
+import pytest
+
+import waystation
+from tests.support.brokers import ActiveMq, Broker
+
+
+@pytest.fixture(scope="package", params=[Broker, ActiveMq], ids=["on_waystation", "on_activemq"])
+def kind(request):
+    return request.param
+
+
+@pytest.fixture(scope="package")
+def server(kind, tmp_path_factory):
+    """A running broker of each kind in turn, for tests that do not stop it."""
+    broker = kind("either", tmp_path_factory.mktemp("client") / "broker").configure(
+        attributes='schedulerSupport="true"'
+    )
+    try:
+        yield broker.start()
+    finally:
+        broker.kill()
+
+
+@pytest.fixture
+def new_server(kind, new_broker):
+    return lambda name="broker": new_broker(name, reference=kind is ActiveMq)
+
+
+@pytest.fixture
+def client(new_broker):
+    """Opens Python clients. It depends on new_broker so that they close first."""
+    with contextlib.ExitStack() as opened:
+        yield lambda url, **options: opened.enter_context(waystation.connect(url, **{"timeout": 30, **options}))
+
+
+@pytest.fixture
+def connection(client, server):
+    return client(server.url)
