@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Final
+from typing import Any, Final, cast
 
 from lxml import etree
 
@@ -21,7 +21,7 @@ class Node:
     """An element. Names are without their namespace, which files in use get wrong too often to rely on."""
 
     def __init__(self, element: etree._Element, file: str, tags: Iterator[tuple[int, str]]) -> None:
-        line, tag = next(tags, (element.sourceline or 0, ""))
+        line, tag = next(tags, (cast(int, element.sourceline), ""))
         self.name = str(element.tag).rpartition("}")[2]
         self.place = Place(file, line)
         self.attributes = {str(key): str(value) for key, value in element.items() if "{" not in str(key)}
@@ -53,13 +53,14 @@ def load(path: Path, named_at: Place, findings: Findings) -> Node | None:
     try:
         data = read_bytes(path)
         root = etree.fromstring(data, parser)
-        info = root.getroottree().docinfo
+        info: Any = root.getroottree().docinfo  # the stubs lack most of it
         text = re.sub("\r\n?", "\n", data.decode(info.encoding, "replace"))
         if info.internalDTD is not None and (entities := list(info.internalDTD.iterentities())):
             if external := [entity for entity in entities if entity.system_url]:
                 _refuse_entities([entity.name for entity in external], text, str(path), findings)
                 return None
-            root = etree.fromstring(data, etree.XMLParser(remove_comments=True, resolve_entities="internal"))
+            expanding = etree.XMLParser(remove_comments=True, resolve_entities="internal")  # type: ignore[arg-type]
+            root = etree.fromstring(data, expanding)
             text = ""  # an entity may hold elements, so the tags of the text are not those of the tree
     except UnreadableError as error:
         findings.error(named_at, str(error))

@@ -136,7 +136,7 @@ def _unique_name(item: Item, taken: set[str], findings: Findings) -> str:
 
 def _listed(item: Item, wrapper: str, findings: Findings) -> dict[Destination, bool]:
     """Each destination of a list, and whether it has `?forceDurable=true`."""
-    listed = {}
+    listed: dict[Destination, bool] = {}
     for entry in item.all(wrapper):
         if destination := read_destination(entry, findings):
             forced = "forcedurable=true" in entry.get("name").lower().partition("?")[2]

@@ -70,7 +70,7 @@ def _postgres(adapter: Item, findings: Findings) -> StoreSettings:
         findings.error(source.at("url"), f"{database and database[0]!r} is not supported: {_ONLY_POSTGRESQL}")
         return MemorySettings()
     written = dict(parse_qsl(match["query"] or ""))
-    options = {name: source.get(name) for name in ("user", "password", "ssl", "sslmode") if name in source.values}
+    options = {name: value for name, value in source.values.items() if name in ("user", "password", "ssl", "sslmode")}
     options |= bind_options("jdbc:postgresql:", written, source.at("url"), findings).values
     user, password = options.pop("user", ""), options.pop("password", "")
     if options.pop("ssl", False):
