@@ -74,6 +74,7 @@ class Turn:
         """The last batch with a write that a persistent message must not overtake."""
         self._wake = wake
         self._jobs: list[Job] = []
+        self._jobs_done: i64 = 0
         self._outlets: list[Outlet] = []
         self._wanted_batch: i64 = 0
         self._syncing_batch: i64 = 0
@@ -99,11 +100,13 @@ class Turn:
         self._outlets.append(outlet)
 
     def finish(self) -> None:
-        while self._jobs:
-            jobs, self._jobs = self._jobs, []
-            for job in jobs:
-                job.scheduled = False
-                job.run()
+        while self._jobs_done < len(self._jobs):  # counted, so that a job that fails takes no other with it
+            job = self._jobs[self._jobs_done]
+            self._jobs_done += 1
+            job.scheduled = False
+            job.run()
+        self._jobs.clear()
+        self._jobs_done = 0
         store = self.store
         sync = self._wanted_batch > self._syncing_batch
         if sync:

@@ -9,6 +9,7 @@ from typing import Final
 
 from waystation.model.errors import PeerError
 from waystation.model.properties import LONG, Typed, decode_map, encode_map
+from waystation.model.settings.transport import WireFormatSettings
 from waystation.model.structure import NEWEST_VERSION
 from waystation.model.version import PRODUCT, VERSION
 from waystation.wire.openwire.commands import WireFormatInfo
@@ -58,6 +59,12 @@ class WireFormat:
             min(self.initial_delay_ms, _amount(properties, "MaxInactivityDurationInitalDelay")),
             properties,
         )
+
+
+def offer_of(settings: WireFormatSettings, extras: dict[str, object]) -> WireFormat:
+    return WireFormat(
+        settings.version, settings.max_frame_bytes, settings.max_inactivity_ms, settings.initial_delay_ms, extras
+    )
 
 
 def _amount(properties: dict[str, object], name: str) -> int:

@@ -1,0 +1,90 @@
+"""Transport connectors: the ports that an active broker listens on."""
+
+import asyncio
+import logging
+import os
+import socket
+from typing import Final
+
+from waystation.core.broker import Broker
+from waystation.model.settings.transport import TransportConnector
+from waystation.model.turn import Outlet, Transport
+from waystation.protocols.listener import Listener
+from waystation.server.errors import StartError
+from waystation.server.host import Host
+from waystation.server.protocols import Acceptor, acceptor
+from waystation.server.sockets import Socket, address_text
+
+log: Final = logging.getLogger("waystation.server")
+
+_BACKLOG: Final = 4096
+_WARNING_INTERVAL_MS: Final = 10_000
+
+
+class Port:
+    def __init__(self, host: Host, broker: Broker, settings: TransportConnector) -> None:
+        self.listener = Listener(broker, settings, "")
+        self.sockets: set[Socket] = set()
+        self.number = settings.port
+        self._host = host
+        self._server: asyncio.Server | None = None
+        self._accept: Acceptor | None = None
+        self._quiet_until_ms = 0
+
+    async def bind(self) -> None:
+        """Takes the port, so that its number is known. Clients are refused until `open`."""
+        settings = self.listener.settings
+        self._accept = acceptor(settings.protocol, self.listener)
+        try:
+            self._server = await self._host.loop.create_server(
+                lambda: Socket(self._host, self.sockets, self._start),
+                settings.host,
+                settings.port,
+                backlog=_BACKLOG,
+                reuse_address=True,
+                start_serving=False,
+            )
+        except OSError as error:
+            raise self._unavailable(error) from error
+        self.number = self._server.sockets[0].getsockname()[1]
+        self.listener.url = self._url(socket.gethostname() if settings.host in ("0.0.0.0", "::") else settings.host)
+
+    async def open(self) -> None:
+        assert self._server is not None
+        try:
+            await self._server.start_serving()
+        except OSError as error:
+            raise self._unavailable(error) from error
+        log.info("listening on %s (%s)", self._url(self.listener.settings.host), self.listener.settings.name)
+
+    def close(self) -> None:
+        """Connections that are open stay."""
+        if self._server is not None:
+            self._server.close()
+
+    def _start(self, transport: Transport) -> Outlet | None:
+        assert self._accept is not None
+        settings = self.listener.settings
+        if settings.maximum_connections is None or len(self.sockets) < settings.maximum_connections:
+            return self._accept(transport)
+        if self._host.clock.ticks_ms >= self._quiet_until_ms:
+            self._quiet_until_ms = self._host.clock.ticks_ms + _WARNING_INTERVAL_MS
+            log.warning(
+                "refused %s: the listener %r has its maximumConnections of %d",
+                transport.peer,
+                settings.name,
+                settings.maximum_connections,
+            )
+        return None
+
+    def _url(self, host: str) -> str:
+        settings = self.listener.settings
+        plain, secure = {"openwire": ("tcp", "ssl"), "ws": ("ws", "wss")}.get(
+            settings.protocol, (settings.protocol, f"{settings.protocol}+ssl")
+        )
+        return f"{secure if settings.tls else plain}://{address_text(host, self.number)}"
+
+    def _unavailable(self, error: OSError) -> StartError:
+        settings = self.listener.settings
+        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
+        return StartError(f"Cannot listen on {self._url(settings.host)} ({settings.name}): {cause}")

@@ -1,0 +1,110 @@
+"""A broker's life: it waits for its store, serves while it holds it, and waits again if it is deposed."""
+
+import asyncio
+import logging
+from typing import Final, Literal
+
+from waystation.model import reader
+from waystation.model.errors import DeposedError, StoreError
+from waystation.model.settings.broker import BrokerSettings
+from waystation.model.settings.persistence import MemorySettings
+from waystation.model.store import Store
+from waystation.model.version import PRODUCT, VERSION
+from waystation.server.term import Term
+from waystation.store.seat import Seat, open_seat
+
+log: Final = logging.getLogger("waystation.server")
+
+Role = Literal["starting", "standby", "active", "stopping"]
+
+
+def build_kind() -> str:
+    return "interpreted" if reader.__file__.endswith(".py") else "compiled"
+
+
+class Server:
+    def __init__(self, settings: BrokerSettings) -> None:
+        self.settings = settings
+        self.role: Role = "starting"
+        self.term: Term | None = None
+        """Set while it is active."""
+        self.active = asyncio.Event()
+        self.store_description = ""
+        self._interrupted = asyncio.Event()
+        self._failure: StoreError | None = None
+        self._stopping = False
+        self._was_active = False
+
+    def stop(self) -> None:
+        self._stopping = True
+        self._interrupted.set()
+
+    async def run(self) -> None:
+        """Returns after `stop`. Raises StartError or StoreError if the broker cannot go on."""
+        settings = self.settings
+        log.info("%s %s (%s) is starting as %r", PRODUCT, VERSION, build_kind(), settings.name)
+        log.info("configuration: %s", settings.source or "none, so the defaults")
+        while not self._stopping:
+            self._interrupted.clear()
+            await self._take_seat()
+            failure, self._failure = self._failure, None
+            if isinstance(failure, DeposedError):
+                log.warning("no longer active: %s", failure)
+            elif failure is not None:
+                raise failure
+        log.info("stopped")
+
+    async def _take_seat(self) -> None:
+        settings = self.settings
+        in_memory = isinstance(settings.store, MemorySettings)
+        seat = open_seat(
+            settings.store,
+            settings.usage.memory_limit_bytes if in_memory else settings.usage.store_limit_bytes,
+            self._fail,
+            settings.ha_policy,
+            settings.delete_all_messages_on_startup and not self._was_active,
+        )
+        self.store_description = seat.description
+        log.info("store: %s", seat.description)
+        try:
+            store = await self._acquire(seat)
+            if store is not None:
+                await self._serve(store)
+        finally:
+            await seat.release(self._failure is None)
+
+    async def _acquire(self, seat: Seat) -> Store | None:
+        acquiring = asyncio.ensure_future(seat.acquire(self._stand_by))
+        interruption = asyncio.ensure_future(self._interrupted.wait())
+        interruption.add_done_callback(lambda _: acquiring.cancel())
+        await asyncio.wait([acquiring])
+        interruption.cancel()
+        return None if acquiring.cancelled() else acquiring.result()
+
+    async def _serve(self, store: Store) -> None:
+        self._was_active = True
+        term = Term(self.settings, store, self._fail)
+        try:
+            self.term = term
+            await term.start()
+            self.role = "active"
+            self.active.set()
+            log.info("%r is active", self.settings.name)
+            await self._interrupted.wait()
+        except StoreError as error:
+            self._fail(error)
+        finally:
+            self.role = "stopping" if self._stopping else "standby"
+            self.active.clear()
+            await term.stop()
+            self.term = None
+
+    def _stand_by(self) -> None:
+        self.role = "standby"
+        log.info("standing by: another broker holds the store")
+
+    def _fail(self, error: StoreError) -> None:
+        self._failure = self._failure or error
+        if self.term is not None:
+            self.term.host.halt()
+        self._interrupted.set()

@@ -1,0 +1,115 @@
+"""Joins a socket to the state machine that speaks on it."""
+
+import asyncio
+import contextlib
+import os
+import socket
+from collections.abc import Callable
+from typing import Final, cast
+
+from waystation.model.turn import Outlet, Transport
+from waystation.server.host import Host
+
+LINGER_S: Final = 5.0
+"""How long a closed connection may take to read what it was last sent."""
+
+_WRITE_BUFFER_BYTES: Final = 256 << 10
+_KEEP_ALIVE: Final = {"TCP_KEEPIDLE": 60, "TCP_KEEPINTVL": 15, "TCP_KEEPCNT": 4}
+
+
+def address_text(host: str, port: int) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
+class SocketTransport(Transport):
+    def __init__(self, transport: asyncio.Transport) -> None:
+        self._transport = transport
+        address = transport.get_extra_info("peername")
+        self.peer = "tcp://" + (address_text(*address[:2]) if address else "unknown")
+
+    def write(self, pieces: list[bytes]) -> None:
+        if not self._transport.is_closing():
+            self._transport.writelines(pieces)
+
+    def close(self) -> None:
+        if not self._transport.is_closing():
+            self._transport.close()
+            asyncio.get_running_loop().call_later(LINGER_S, self._transport.abort)
+
+    def set_reading(self, reading: bool) -> None:
+        if self._transport.is_closing():
+            return
+        if reading:
+            self._transport.resume_reading()
+        else:
+            self._transport.pause_reading()
+
+
+class Socket(asyncio.Protocol):
+    """`start` makes the state machine, or returns None to refuse. `group` has the sockets that are open."""
+
+    def __init__(self, host: Host, group: set["Socket"], start: Callable[[Transport], Outlet | None]) -> None:
+        self._host = host
+        self._group = group
+        self._start = start
+        self._transport: asyncio.Transport | None = None
+        self._outlet: Outlet | None = None
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        stream = self._transport = cast(asyncio.Transport, transport)
+        stream.set_write_buffer_limits(_WRITE_BUFFER_BYTES)
+        _keep_alive(stream)
+        self._host.tell(lambda: self._open(SocketTransport(stream)))
+        if self._outlet is None:
+            stream.abort()
+        else:
+            self._group.add(self)
+
+    def data_received(self, data: bytes) -> None:
+        if self._outlet is not None:
+            self._host.receive(self._outlet, data)
+
+    def pause_writing(self) -> None:
+        if self._outlet is not None:
+            self._outlet.set_blocked(True)
+
+    def resume_writing(self) -> None:
+        outlet = self._outlet
+        if outlet is not None:
+            self._host.tell(lambda: outlet.set_blocked(False))
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._group.discard(self)
+        if exc is not None:
+            self._read_the_rest()
+        outlet, self._outlet = self._outlet, None
+        if outlet is not None:
+            reason = "it hung up" if exc is None else getattr(exc, "strerror", None) or str(exc)
+            self._host.tell(lambda: outlet.close(reason))
+
+    def abort(self) -> None:
+        if self._transport is not None:
+            self._transport.abort()
+
+    def _open(self, transport: Transport) -> None:
+        self._outlet = self._start(transport)
+
+    def _read_the_rest(self) -> None:
+        """A peer that sends and exits without reading makes our reply fail, while its last frames are still unread."""
+        transport, outlet = self._transport, self._outlet
+        if transport is None or outlet is None or transport.get_extra_info("ssl_object") is not None:
+            return
+        with contextlib.suppress(OSError):
+            descriptor = transport.get_extra_info("socket").fileno()
+            while not (outlet.closed or outlet.stalled) and (data := os.read(descriptor, 1 << 18)):
+                self._host.receive(outlet, data)
+
+
+def _keep_alive(transport: asyncio.Transport) -> None:
+    """Finds peers that vanished, even if they asked for no heart-beats."""
+    with contextlib.suppress(OSError):  # the peer may be gone already
+        raw = transport.get_extra_info("socket")
+        raw.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+        for name, value in _KEEP_ALIVE.items():
+            if hasattr(socket, name):
+                raw.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)

@@ -1,0 +1,53 @@
+"""One term as the active broker: from getting the store to letting it go."""
+
+import asyncio
+import contextlib
+from collections.abc import Callable
+from typing import Final
+
+from waystation.core.broker import Broker
+from waystation.model.errors import StoreError
+from waystation.model.settings.broker import BrokerSettings
+from waystation.model.store import Store
+from waystation.server.host import Host
+from waystation.server.listeners import Port
+from waystation.store.spool import FileSpool
+
+_FAREWELL_S: Final = 2.0
+"""How long a stopping broker waits for its last writes to be synced and sent."""
+
+
+class Term:
+    def __init__(self, settings: BrokerSettings, store: Store, on_failure: Callable[[StoreError], None]) -> None:
+        self.host = Host(store, on_failure)
+        self._spool = FileSpool(
+            settings.data_directory / settings.name / "tmp_storage", settings.usage.temp_limit_bytes
+        )
+        self.broker = Broker(settings, self.host.turn, self._spool)
+        self.ports = [
+            Port(self.host, self.broker, each) for each in settings.transport_connectors if each.protocol != "stomp"
+        ]
+
+    async def start(self) -> None:
+        for port in self.ports:
+            await port.bind()
+        reachable = [port for port in self.ports if port.listener.settings.protocol in ("openwire", "auto")]
+        self.broker.url = reachable[0].listener.url if reachable else ""
+        self.host.call(self.broker.start)
+        for port in self.ports:
+            await port.open()
+
+    async def stop(self) -> None:
+        """Says goodbye in good order, unless the store has failed."""
+        for port in self.ports:
+            port.close()
+        with contextlib.suppress(StoreError, TimeoutError):
+            async with asyncio.timeout(_FAREWELL_S):
+                self.host.call(self.broker.stop)
+                await self.host.durable()
+                await asyncio.sleep(0)
+        self.host.halt()
+        for port in self.ports:
+            for socket in list(port.sockets):
+                socket.abort()
+        self._spool.close()
