@@ -1,7 +1,6 @@
 """What is particular to the PostgreSQL store: its tables, its lease, and a database that comes and goes."""
 
 import asyncio
-import functools
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -9,69 +8,10 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.postgres import PASSWORD, postgres, postgres_settings  # noqa: F401
+from tests.store.contender import Contender, in_loop, until
+from tests.support.postgres import PASSWORD
 from waystation.model.errors import DeposedError, StoreError
-from waystation.model.store import Backlog
 from waystation.store.postgres.seat import PostgresSeat
-
-# ruff: noqa: F811
-
-
-class Contender(Backlog):
-    """A broker, as far as its store can tell."""
-
-    started = []  # noqa: RUF012
-
-    def __init__(self, settings, limit_bytes=0, wipe=False, **changes):
-        self.failures, self.standbys, self.restored = [], [], []
-        self.seat = PostgresSeat(replace(settings, **changes), limit_bytes, self.failures.append, wipe)
-        self.acquiring = asyncio.create_task(self.seat.acquire(lambda: self.standbys.append(True)))
-        Contender.started.append(self)
-
-    async def master(self):
-        self.store = await asyncio.wait_for(self.acquiring, 30)
-        return self
-
-    async def standby(self):
-        await until(lambda: self.standbys)
-        return self
-
-    def send(self, *numbers, data=b"body"):
-        for number in numbers:
-            self.store.add(number, 1, 4, 0, data)
-        self.store.flush(True, lambda: None)
-
-    async def confirmed(self):
-        await until(lambda: self.store.durable_batch == self.store.open_batch - 1 or self.failures)
-        assert self.failures == []
-
-    def restore(self, *entry):
-        self.restored.append(entry)
-
-    def numbers(self):
-        self.restored.clear()
-        self.store.replay(self)
-        return [entry[0] for entry in self.restored]
-
-
-async def until(condition):
-    async with asyncio.timeout(30):
-        while not condition():
-            await asyncio.sleep(0.01)
-
-
-def in_loop(test):
-    async def run(fixtures):
-        try:
-            await test(**fixtures)
-        finally:
-            while Contender.started:
-                contender = Contender.started.pop()
-                contender.acquiring.cancel()
-                await asyncio.wait([contender.acquiring])
-                await contender.seat.release()
-
-    return functools.wraps(test)(lambda **fixtures: asyncio.run(run(fixtures)))
 
 
 @pytest.fixture

@@ -1,17 +1,24 @@
 """A store and a spool that last as long as the process."""
 
 from collections.abc import Callable
+from typing import Final
 
 from mypy_extensions import i64, mypyc_attr
 
 from waystation.model.errors import StoreError
 from waystation.model.store import Backlog, Spool, Store
 
+_NO_LIMIT_BYTES: Final = 1 << 60
+_MESSAGE_OVERHEAD_BYTES: Final = 200
+"""About what Python needs to keep one, so that small messages are bounded too."""
+
 
 @mypyc_attr(allow_interpreted_subclasses=True)
 class MemoryStore(Store):
-    def __init__(self, identity: str) -> None:
+    def __init__(self, identity: str, limit_bytes: int = 0) -> None:
+        """A `limit_bytes` of 0 means no limit."""
         self.identity = identity
+        self._room_bytes: i64 = limit_bytes if 0 < limit_bytes < _NO_LIMIT_BYTES else _NO_LIMIT_BYTES
         self._messages: dict[int, tuple[int, int, int, bytes]] = {}
         self._records: dict[bytes, bytes] = {}
         self._written = False
@@ -19,10 +26,15 @@ class MemoryStore(Store):
     def add(self, number: i64, queue: i64, priority: i64, expiration: i64, data: bytes) -> None:
         self._messages[number] = (queue, priority, expiration, data)
         self.last_number = number
+        self._room_bytes -= len(data) + _MESSAGE_OVERHEAD_BYTES
+        self.full = self._room_bytes <= 0
         self._written = True
 
     def remove(self, number: i64) -> None:
-        if self._messages.pop(number, None) is not None:
+        message = self._messages.pop(number, None)
+        if message is not None:
+            self._room_bytes += len(message[3]) + _MESSAGE_OVERHEAD_BYTES
+            self.full = self._room_bytes <= 0
             self._written = True
 
     def read(self, number: i64) -> bytes:

@@ -26,8 +26,11 @@ class Seat(Protocol):
 class MemorySeat:
     description = "memory (messages do not survive a restart)"
 
+    def __init__(self, limit_bytes: int) -> None:
+        self._limit_bytes = limit_bytes
+
     async def acquire(self, on_standby: Callable[[], None]) -> Store:
-        return MemoryStore(os.urandom(16).hex())
+        return MemoryStore(os.urandom(16).hex(), self._limit_bytes)
 
     async def release(self, stopping: bool = True) -> None:
         """Nobody can be waiting for this store."""
@@ -55,5 +58,5 @@ def open_seat(
 
         seat = PostgresSeat(settings, limit_bytes, on_failure, wipe)
     else:
-        seat = MemorySeat()
+        seat = MemorySeat(limit_bytes)
     return seat

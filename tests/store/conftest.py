@@ -1,0 +1,1 @@
+from tests.support.postgres import postgres, postgres_settings  # noqa: F401
