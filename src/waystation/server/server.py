@@ -44,6 +44,19 @@ class Server:
         settings = self.settings
         log.info("%s %s (%s) is starting as %r", PRODUCT, VERSION, build_kind(), settings.name)
         log.info("configuration: %s", settings.source or "none, so the defaults")
+        if settings.console is None:
+            await self._live()
+            return
+        from waystation.server.console import Console
+
+        console = Console(settings.console, lambda: self.term.broker if self.term else None)
+        await console.start()
+        try:
+            await self._live()
+        finally:
+            await console.stop()
+
+    async def _live(self) -> None:
         while not self._stopping:
             self._interrupted.clear()
             await self._take_seat()
