@@ -135,16 +135,23 @@ def _write_map(pieces: list[bytes], values: Mapping[str, object], depth: int) ->
     for key, value in values.items():
         raw = encode_header(key)
         pieces.append(struct.pack(">H", len(raw)) + raw)
-        _write_value(pieces, value, depth)
+        if depth == 0 and isinstance(value, str):
+            # Java reads these as plain UTF-8 (MarshallingSupport's UTF8Buffer), and only nested ones as modified.
+            _write_string(pieces, value.encode("utf-8", "surrogatepass"))
+        else:
+            _write_value(pieces, value, depth)
+
+
+def _write_string(pieces: list[bytes], raw: bytes) -> None:
+    short = len(raw) < 0x2000  # where ActiveMQ switches, and other clients' signed lengths stay safe
+    pieces.append(struct.pack(">BH" if short else ">Bi", STRING if short else BIG_STRING, len(raw)) + raw)
 
 
 def _write_value(pieces: list[bytes], value: object, depth: int) -> None:
     if depth > MAX_NESTING:
         raise RefusedError(f"a property is nested more than {MAX_NESTING} deep")
     if isinstance(value, str):
-        raw = encode_text(value)
-        short = len(raw) < 0x2000  # where ActiveMQ switches, and other clients' signed lengths stay safe
-        pieces.append(struct.pack(">BH" if short else ">Bi", STRING if short else BIG_STRING, len(raw)) + raw)
+        _write_string(pieces, encode_text(value))
     elif isinstance(value, bytes):
         pieces.append(struct.pack(">Bi", BYTES, len(value)) + value)
     elif isinstance(value, dict):
