@@ -64,7 +64,7 @@ def test_each_body_from_java_is_read(connection, connect, url, name):
         b"\0\xff",
         {**plain, "String": TEXT, "Character": "é", "bytes": b"\1"},
         [*plain.values(), TEXT],
-        b"\xac\xed\x00\x05t\x00\x02hi",
+        b"\xac\xed\x00\x05t\x00\x02hi\x79",  # ActiveMQ ends the stream with a reset
     ]
 
 

@@ -19,9 +19,11 @@ _OTHER_PROTOCOLS: Final = {b"ERROR": "STOMP", b"HTTP/": "HTTP", b"AMQP": "AMQP",
 
 
 def wire_format(address: Address) -> WireFormat:
+    inactivity_ms = max(address.max_inactivity_ms, 0) if address.use_inactivity_monitor else 0
     return WireFormat(
         max_frame_bytes=address.max_frame_bytes if address.max_frame_bytes > 0 else 0x7FFFFFFF,
-        max_inactivity_ms=max(address.max_inactivity_ms, 0) if address.use_inactivity_monitor else 0,
+        max_inactivity_ms=inactivity_ms,
+        initial_delay_ms=inactivity_ms // 3,  # ActiveMQ sends no keep-alive until this has passed
         # A STOMP listener would wait in silence for the end of a frame. This ends one, so it answers with an error.
         extras={"PlatformDetails": "Python", "EndOfText": b"\n\n\0"},
     )

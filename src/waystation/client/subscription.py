@@ -162,7 +162,7 @@ class Subscription:
                 left = deadline - time.monotonic()
                 timeout_ms = 0 if left > _MAX_WAIT_SECONDS else max(1, math.ceil(left * 1000))
                 self._outbox.post(MessagePull(self.info.consumer_id, self.info.destination, timeout_ms))
-        elif unreported * 2 >= self.prefetch:
+        elif unreported > 0:  # however few: ActiveMQ dispatches one page of a backlog, and then waits for any ack
             self.write_acks()
             last = self._held[next(reversed(self._held))]
             self._widened += unreported
