@@ -49,6 +49,7 @@ def fence(disk: Disk) -> i64:
                 disk.unlink(epoch_name(other))
     except (FileNotFoundError, FileExistsError):
         raise DeposedError(f"Another broker is taking over {disk.path}") from None
+    disk.sync()  # or a power loss could keep this epoch's files and hand out its number again
     return epoch
 
 
@@ -160,7 +161,11 @@ class Candidate:
         space.measure(sum(sizes.values()), contents.checkpoint_bytes())
         space.warn_if_lowered()
         capacity: i64 = min(FIRST_SEGMENT_BYTES, space.segment_bytes)
-        log = Log(disk, runner, space, segment, start_segment(disk, space, segment, capacity))
+        try:
+            log = Log(disk, runner, space, segment, start_segment(disk, space, segment, capacity))
+        except OSError:
+            self._check_epoch()  # a later master deletes what we have begun
+            raise
         journal = Journal(disk, runner, space, log, contents, capacity)
         try:
             if not contents.identity:

@@ -56,7 +56,9 @@ class Follower:
         head_epoch = max(self.listing.segments)[0] if self.listing.segments else 0
         if (later[0].previous_epoch if later else head_epoch) != current.epoch:
             raise self._damage("the log does not go on from here")
-        self._chain = [current, *later]
+        # NFS shows what another host has written only to a file that is opened afresh.
+        self._enter([current, *later], self.position)
+        self._forget_deleted_segments()
 
     def advance(self) -> bool:
         """Reads a little. Returns whether there may be more to read at once."""
@@ -190,10 +192,19 @@ class Follower:
         if not self._chain[1].cut:  # else a deposed master wrote this end
             self._enter(self._chain[1:], first_address(current.number + 1))
 
+    def _forget_deleted_segments(self) -> None:
+        """A standby may wait for years."""
+        contents = self.contents
+        proven: int = self._proven >> OFFSET_BITS
+        for number, epoch in list(contents.epochs.items()):
+            if number < proven and number not in contents.index.usage and (epoch, number) not in self.listing.segments:
+                del contents.epochs[number]
+
     def _enter(self, chain: list[Segment], address: i64) -> None:
+        file = open_existing(self.disk, chain[0].name)
         if self._file is not None:
             self._file.close()
-        self._file = open_existing(self.disk, chain[0].name)
+        self._file = file
         self._chain = chain
         self.position = address
         self.contents.epochs[chain[0].number] = chain[0].epoch

@@ -225,16 +225,19 @@ class Housekeeping:
             checkpoint.abandon()
 
     def _choose_compaction(self) -> None:
-        """Takes the sparsest segment, once the segments that hold anything are more than half waste."""
+        """Takes the sparsest segment, once the segments that hold anything are more than a third waste.
+
+        That leaves room, within twice the live data, for checkpoints, the reserve and segments that wait to go.
+        """
         index = self._contents.index
         waste: i64 = 0
         sparsest = 0
-        lowest_share = 0.75 if self.is_full() else 0.5
+        lowest_share = 0.75 if self.is_full() else 2 / 3
         for number, size in self._sizes.items():
             usage = index.usage.get(number)
             if usage is None or number in self._damaged:
                 continue
-            waste += size - 2 * usage.live_bytes
+            waste += size - 3 * usage.live_bytes // 2
             share = int(usage.live_bytes) / size
             if share < lowest_share and usage.live_bytes < self._space.headroom_bytes:
                 sparsest = number
