@@ -11,6 +11,8 @@ from tests.support.brokers import ActiveMq, Broker
 from tests.support.cable import Cable
 from tests.support.jms import Client, java
 
+pytest_plugins = ["waystation.pytest_plugin"]  # for a checkout that is not installed
+
 settings.register_profile(
     "quick",
     derandomize=True,

@@ -18,8 +18,10 @@ if TYPE_CHECKING:
         TransactionRolledBackError,
         TransactionUnknownError,
     )
+    from waystation.embedded import Broker
 
 __all__ = [
+    "Broker",
     "ClosedError",
     "ConfigurationError",
     "Connection",
@@ -40,6 +42,7 @@ __all__ = [
 ]
 
 _HOMES = {
+    "Broker": "embedded",
     **dict.fromkeys(["Connection", "Consumer", "Message", "Pipeline", "Transaction", "connect"], "client.blocking"),
     **dict.fromkeys([name for name in __all__ if name.endswith("Error")], "client.errors"),
 }
