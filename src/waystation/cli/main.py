@@ -7,15 +7,15 @@ import click
 from waystation.model.version import VERSION
 
 _SUBCOMMANDS = {
-    "browse": "browse",
-    "check": "check",
-    "consumer": "consumer",
-    "demo": "demo",
-    "producer": "producer",
-    "run": "run",
-    "store": "store",
+    "browse": "Show the messages on a queue, and leave them there.",
+    "check": "Say what a configuration would do, without running it.",
+    "consumer": "Take messages and print them.",
+    "demo": "Run a network of brokers on loopback, and kill one.",
+    "producer": "Send test messages, or the lines of a pipe.",
+    "run": "Run a broker.",
+    "store": "Look into a broker's store, or repair it.",
 }
-"""Each subcommand, and the module of this package that has a function of its name."""
+"""Each subcommand, with its line in `--help`. The module of its name in this package has a function of its name."""
 
 
 class _LazyGroup(click.Group):
@@ -25,8 +25,12 @@ class _LazyGroup(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _SUBCOMMANDS:
             return None
-        command: click.Command = getattr(importlib.import_module(f"waystation.cli.{_SUBCOMMANDS[cmd_name]}"), cmd_name)
+        command: click.Command = getattr(importlib.import_module(f"waystation.cli.{cmd_name}"), cmd_name)
         return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(sorted(_SUBCOMMANDS.items()))
 
 
 @click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})

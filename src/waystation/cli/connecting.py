@@ -1,0 +1,61 @@
+"""What the commands that act as a client share: the options to connect with, and how a failure is told."""
+
+import contextlib
+import logging
+import os
+import sys
+from collections.abc import Callable, Iterator
+from typing import Final
+
+import click
+
+import waystation
+
+DEFAULT_URL: Final = "failover:(tcp://localhost:61616)?startupMaxReconnectAttempts=1"
+"""Outlasts a restart of the broker, but does not wait for one that was never there."""
+
+DAY_MS: Final = 86_400_000
+
+
+def connection_options(command: Callable[..., None]) -> Callable[..., None]:
+    options = [
+        click.option(
+            "--brokerUrl",
+            "--amqurl",
+            "url",
+            metavar="URL",
+            envvar="ACTIVEMQ_URL",
+            default=DEFAULT_URL,
+            help="tcp://, ssl:// or failover:. The default is $ACTIVEMQ_URL, or else localhost:61616.",
+        ),
+        click.option("--user", envvar="ACTIVEMQ_USER", help="The default is $ACTIVEMQ_USER."),
+        click.option("--password", envvar="ACTIVEMQ_PASSWORD", help="The default is $ACTIVEMQ_PASSWORD."),
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+@contextlib.contextmanager
+def connected(
+    url: str, user: str | None, password: str | None, client_id: str | None = None
+) -> Iterator[waystation.Connection]:
+    logging.basicConfig(format="%(message)s", handlers=[_ToStandardError()])
+    try:
+        with waystation.connect(url, user=user, password=password, client_id=client_id) as connection:
+            logging.getLogger("waystation.client").setLevel(logging.INFO)  # from here on, tell of reconnects too
+            yield connection
+    except waystation.Error as error:
+        raise click.ClickException(str(error)) from None
+    except BrokenPipeError:  # as after `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(141)
+    except OSError as error:
+        raise click.ClickException(f"cannot read or write the messages: {error.strerror}") from None
+
+
+class _ToStandardError(logging.Handler):
+    """Looks the stream up each time, since a progress bar swaps it to keep its own line."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        print(self.format(record), file=sys.stderr)
