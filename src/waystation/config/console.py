@@ -20,7 +20,6 @@ _ADMINS: Final = frozenset({"admin", "admins"})
 _JETTY_KEY_STORE: Final = {
     "keyStorePath": "keyStore",
     "keyStorePassword": "keyStorePassword",
-    "keyStoreType": "keyStoreType",
     "keyManagerPassword": "keyStoreKeyPassword",
 }
 

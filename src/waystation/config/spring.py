@@ -23,6 +23,8 @@ class Spring:
         self.named: dict[str, Node] = {}
         self.jetty: tuple[Path, Place] | None = None
         """An imported jetty.xml. It is read for the console's address and users, not as beans."""
+        self.files = {file}
+        """Those that a reload depends on."""
         self._seen = {Path(os.path.realpath(file))}
 
     def fill(self, text: str, place: Place, what: str) -> str | None:
@@ -67,6 +69,7 @@ class Spring:
             self.findings.error(node.place, f"more than {MAX_IMPORTS} files are imported")
         elif (real := Path(os.path.realpath(path))) not in self._seen:
             self._seen.add(real)
+            self.files.add(path)
             if root := load(path, node.place, self.findings):
                 self.collect(root)
 
@@ -94,8 +97,10 @@ class Spring:
                 self._unread(place, f"a properties file cannot be found: {error}")
 
     def _read_properties(self, resource: str, place: Place) -> None:
+        path = locate(resource, self.placeholders.conf)
+        self.files.add(path)
         try:
-            self.placeholders.properties |= read_properties(locate(resource, self.placeholders.conf))
+            self.placeholders.properties |= read_properties(path)
         except UnreadableError as error:
             self._unread(place, str(error))
 

@@ -1,48 +1,54 @@
-"""`sslContext`: which key stores a broker uses. The server opens them."""
+"""`sslContext`: a broker's key, and whom it trusts."""
 
 import os
+from pathlib import Path
 
 from waystation.config.binding import Item
-from waystation.config.files import locate
+from waystation.config.files import UnreadableError, locate
 from waystation.config.findings import Place
 from waystation.config.spring import Spring
-from waystation.model.settings.transport import KeyStore, SslContext
+from waystation.model.settings.transport import SslContext
 
 
 def read_ssl_context(
     item: Item | None, spring: Spring, *, listener: Place | None, link: Place | None
 ) -> SslContext | None:
-    """`listener` and `link` are where TLS is first asked for. A missing store is an error only if it is."""
-    if item is None:
-        needed_at = listener or link
-        if needed_at is None:
-            return None
-        item = _from_java_properties(spring, needed_at)
+    """`listener` and `link` are where TLS is first asked for. The stores are opened only if it is."""
+    needed_at = listener or link
+    if needed_at is None:
+        if item is not None:
+            spring.findings.note(item.place, "sslContext has no effect: no listener or link uses TLS")
+        return None
+    item = item or _from_java_properties(spring, needed_at)
     if listener and "keyStore" not in item.places:
         spring.findings.error(listener, "a TLS listener needs a key: add <sslContext> with a keyStore")
-    key_store, trust_store = (_store(item, name, spring, bool(listener or link)) for name in ("keyStore", "trustStore"))
-    if key_store is None and trust_store is None:
-        return None
-    return SslContext(key_store, item.get("keyStoreKeyPassword", ""), trust_store)
+    from waystation.config.key_stores import read_key_store, read_trust_store  # cryptography costs 10 MiB
+
+    key = chain = trusted = b""
+    for name in item.values.keys() & {"keyStore", "trustStore"}:
+        path, password = _find(item.get(name), spring), item.get(f"{name}Password", "")
+        try:
+            if name == "keyStore":
+                key, chain = read_key_store(path, password, item.get("keyStoreKeyPassword", ""))
+            else:
+                trusted = read_trust_store(path, password)
+        except UnreadableError as error:
+            spring.findings.error(item.at(name), f"{name}: {error}")
+    return SslContext(key, chain, trusted)
 
 
 def _from_java_properties(spring: Spring, place: Place) -> Item:
     item = Item("sslContext", place)
-    for name in (store + part for store in ("keyStore", "trustStore") for part in ("", "Password", "Type")):
+    for name in (store + part for store in ("keyStore", "trustStore") for part in ("", "Password")):
         if value := spring.placeholders.get(f"javax.net.ssl.{name}"):
             item.values[name], item.places[name] = os.path.abspath(value) if name.endswith("Store") else value, place
     return item
 
 
-def _store(item: Item, name: str, spring: Spring, needed: bool) -> KeyStore | None:
-    if name not in item.values:
-        return None
-    path = locate(item.get(name), spring.placeholders.conf)
-    if not os.path.isfile(path) and os.path.isfile(item.get(name)):
-        path = locate(f"file:{item.get(name)}", path)  # ActiveMQ tries the working directory and its class path
-    if not os.path.isfile(path):
-        if not needed:
-            spring.findings.warning(item.at(name), f"the {name} {str(path)!r} does not exist, but nothing uses TLS")
-            return None
-        spring.findings.error(item.at(name), f"the {name} {str(path)!r} does not exist")
-    return KeyStore(path, item.get(f"{name}Password", ""), item.get(f"{name}Type", ""))
+def _find(resource: str, spring: Spring) -> Path:
+    """ActiveMQ tries the working directory and its class path, which has the conf directory."""
+    path = locate(resource, spring.placeholders.conf)
+    if not os.path.isfile(path) and os.path.isfile(resource):
+        path = Path(os.path.abspath(resource))
+    spring.files.add(path)
+    return path

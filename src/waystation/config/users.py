@@ -21,12 +21,16 @@ def read_users(users_file: Path, groups_file: Path, findings: Findings, *, by_ce
         try:
             if not by_certificate:
                 users.append(User(name, values.password(secret), groups))
-            elif not secret or (secret.startswith("/") and secret.endswith("/")):
-                findings.warning(
-                    Place(str(users_file)), f"{name!r} cannot log in: write the certificate's subject in full"
-                )
             else:
-                users.append(User(name, groups=groups, certificate_subject=secret))
-        except ValueError:
-            findings.error(Place(str(users_file)), f"the password of {name!r} is encrypted, which is not supported")
+                users.append(User(name, groups=groups, certificate_subject=_subject(secret)))
+        except ValueError as error:
+            findings.error(Place(str(users_file)), f"the user {name!r}: {error}")
     return users
+
+
+def _subject(text: str) -> str:
+    if len(text) > 2 and text[0] == text[-1] == "/":
+        values.pattern(text[1:-1])
+    elif "=" not in text or text[0] == "/":
+        raise ValueError("expected a certificate's subject, as in CN=name, O=firm, or a /regular expression/")
+    return text

@@ -96,13 +96,24 @@ def groups(text: str) -> frozenset[str]:
     return frozenset(words(text))
 
 
+def pattern(text: str) -> str:
+    try:
+        re.compile(text)
+    except (re.error, RecursionError, OverflowError) as error:
+        raise ValueError(f"{text[:80]!r} is not a regular expression: {error}") from None
+    return text
+
+
 def patterns(text: str) -> tuple[str, ...]:
-    for pattern in words(text):
-        try:
-            re.compile(pattern)
-        except (re.error, RecursionError, OverflowError) as error:
-            raise ValueError(f"{pattern[:80]!r} is not a regular expression: {error}") from None
-    return words(text)
+    return tuple(map(pattern, words(text)))
+
+
+def tls_protocols(text: str) -> tuple[str, ...]:
+    """Java lists older versions too, which are never spoken here."""
+    spoken = tuple(word for word in words(text) if word in ("TLSv1.2", "TLSv1.3"))
+    if not spoken:
+        raise _expected("TLSv1.2, TLSv1.3 or both", text)
+    return spoken
 
 
 def heart_beat(text: str) -> tuple[int, int]:

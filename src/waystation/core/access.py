@@ -1,6 +1,7 @@
 """Who may connect, and what they may do. Every protocol and every link goes through these two checks."""
 
 import hmac
+import re
 from typing import Final
 
 from waystation.model.destination import Destination
@@ -22,17 +23,16 @@ class Access:
         self.restricts = plugins.authorization is not None
         self._allowed: set[tuple[frozenset[str], str, Destination]] = set()
 
-    def log_in(self, name: str, password: str, certificate_subject: str = "") -> User:
+    def log_in(self, name: str, password: str, certificate_subject: str = "", secure: bool = False) -> User:
         authentication = self._authentication
         if authentication is None:
             return User(name) if name else _NOBODY
+        certified = [user for user in authentication.users if user.certificate_subject]
+        if (secure and authentication.certificates_over_tls) or (certified and certificate_subject):
+            return _holder(certified, certificate_subject)
         found: User | None = None
         for user in authentication.users:  # no early exit: the time taken must not tell who exists
-            if user.certificate_subject:
-                matches = _same(user.certificate_subject, certificate_subject)
-            else:
-                matches = _same(user.name, name) & _same(user.password, password) & bool(password)
-            if matches:
+            if _same(user.name, name) & _same(user.password, password) & bool(password):
                 found = user
         if found is None and not (name or password):
             found = authentication.anonymous
@@ -67,6 +67,25 @@ class Access:
         entries = authorization.entries
         covering = [entry for entry in entries if entry.destination and entry.destination.matches(destination)]
         return covering or [entry for entry in entries if entry.destination is None]
+
+
+def _holder(users: list[User], subject: str) -> User:
+    """A subject that is written in full goes before any pattern."""
+    if not subject:
+        raise SecurityError("Unable to authenticate transport without SSL certificate.")
+    for user in users:
+        if _tidy(user.certificate_subject) == _tidy(subject):
+            return user
+    for user in users:
+        written = user.certificate_subject
+        if written.startswith("/") and re.fullmatch(written[1:-1], subject):
+            return user
+    raise SecurityError(f"No user for the client certificate: {subject}")
+
+
+def _tidy(subject: str) -> str:
+    """Java prints a space after each comma between names, and OpenSSL does not."""
+    return re.sub(r'("(?:[^"\\]|\\.)*")|, +', lambda found: found[1] or ",", subject)
 
 
 def _grants(entry: AuthorizationEntry, right: str, user: User) -> bool:

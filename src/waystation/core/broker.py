@@ -124,7 +124,8 @@ class Broker:
 
     def connect(self, info: ConnectionInfo, outlet: Outlet, connector: str, steal: bool = False) -> Client:
         """Logs a connection in. With `steal`, it replaces one that has the same client id."""
-        user = self.access.log_in(info.user, info.password, outlet.transport.certificate_subject)
+        transport = outlet.transport
+        user = self.access.log_in(info.user, info.password, transport.certificate_subject, transport.secure)
         info.client_id = info.client_id or info.connection_id.value
         info.client_ip = outlet.transport.peer
         for holder in (self.clients.get(info.connection_id), self._by_client_id.get(info.client_id)):

@@ -32,6 +32,7 @@ class Transport:
 
     peer: str = ""
     """The far address, for logs."""
+    secure: bool = False
     certificate_subject: str = ""
 
     def write(self, pieces: list[bytes]) -> None:

@@ -14,6 +14,7 @@ from waystation.server.errors import StartError
 from waystation.server.host import Host
 from waystation.server.protocols import Acceptor, acceptor
 from waystation.server.sockets import Socket, address_text
+from waystation.server.tls import Handshakes, listening_context
 
 log: Final = logging.getLogger("waystation.server")
 
@@ -29,15 +30,19 @@ class Port:
         self._host = host
         self._server: asyncio.Server | None = None
         self._accept: Acceptor | None = None
+        self._handshakes: Handshakes | None = None
         self._quiet_until_ms = 0
 
     async def bind(self) -> None:
         """Takes the port, so that its number is known. Clients are refused until `open`."""
         settings = self.listener.settings
         self._accept = acceptor(settings.protocol, self.listener)
+        if settings.tls:
+            context = listening_context(self.listener.broker.settings.ssl_context, settings)
+            self._handshakes = Handshakes(context, self._new_socket, settings.name)
         try:
             self._server = await self._host.loop.create_server(
-                lambda: Socket(self._host, self.sockets, self._start),
+                self._handshakes.new_protocol if self._handshakes else self._new_socket,
                 settings.host,
                 settings.port,
                 backlog=_BACKLOG,
@@ -61,6 +66,11 @@ class Port:
         """Connections that are open stay."""
         if self._server is not None:
             self._server.close()
+        if self._handshakes is not None:
+            self._handshakes.cancel()
+
+    def _new_socket(self) -> Socket:
+        return Socket(self._host, self.sockets, self._start)
 
     def _start(self, transport: Transport) -> Outlet | None:
         assert self._accept is not None

@@ -9,6 +9,7 @@ from typing import Final, cast
 
 from waystation.model.turn import Outlet, Transport
 from waystation.server.host import Host
+from waystation.server.tls import subject_of
 
 LINGER_S: Final = 5.0
 """How long a closed connection may take to read what it was last sent."""
@@ -26,6 +27,8 @@ class SocketTransport(Transport):
         self._transport = transport
         address = transport.get_extra_info("peername")
         self.peer = "tcp://" + (address_text(*address[:2]) if address else "unknown")
+        self.secure = transport.get_extra_info("ssl_object") is not None
+        self.certificate_subject = subject_of(transport.get_extra_info("peercert"))
 
     def write(self, pieces: list[bytes]) -> None:
         if not self._transport.is_closing():

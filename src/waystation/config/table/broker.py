@@ -125,8 +125,10 @@ ELEMENTS: Final = {
     ),
     **element(
         "sslContext",
-        honoured("keyStore trustStore", v.name),
-        honoured("keyStoreType trustStoreType"),
+        honoured(
+            "keyStore trustStore", v.name, text="PKCS#12 or PEM; for JKS, the keytool line that converts it is shown"
+        ),
+        without_effect("keyStoreType trustStoreType", "a store's first bytes say what it is"),
         honoured("keyStorePassword keyStoreKeyPassword trustStorePassword", v.password),
         without_effect(
             "keyStoreAlgorithm trustStoreAlgorithm secureRandomAlgorithm secureRandom provider protocol",

@@ -159,7 +159,7 @@ OPTIONS: Final = {
             {
                 **honoured("needClientAuth", v.boolean, "need_client_auth"),
                 **honoured("wantClientAuth", v.boolean, "want_client_auth"),
-                **honoured("enabledProtocols", v.words, "tls_protocols"),
+                **honoured("enabledProtocols", v.tls_protocols, "tls_protocols", "TLSv1.2 and TLSv1.3 only"),
                 **refused("verifyHostName", "a client's certificate is not matched against its address", "false"),
                 **_CIPHERS,
                 **_SOCKETS,

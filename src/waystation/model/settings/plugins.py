@@ -1,6 +1,7 @@
 """Broker plugins."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from waystation.model.destination import Destination
 
@@ -49,7 +50,7 @@ class User:
     password: str = field(default="", repr=False)
     groups: frozenset[str] = frozenset()
     certificate_subject: str = ""
-    """Set for a user who logs in with a client certificate instead of a password."""
+    """Set for a user who logs in with a client certificate instead of a password. `/.../` is a regular expression."""
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,10 @@ class Authentication:
     """Who a connection without credentials is, if it is let in."""
     guest: User | None = None
     """Who a connection with wrong credentials is, if it is let in (JAAS's guest module)."""
+    certificates_over_tls: bool = False
+    """The dual plugin: a TLS connection logs in by its certificate alone, and any other by password."""
+    reloaded_files: tuple[Path, ...] = ()
+    """Those of the login modules with `reload=true`."""
 
 
 @dataclass(frozen=True)

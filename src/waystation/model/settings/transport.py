@@ -1,7 +1,6 @@
 """Listeners, the addresses that are dialled, and TLS."""
 
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
@@ -72,14 +71,10 @@ class TransportConnector:
 
 
 @dataclass(frozen=True)
-class KeyStore:
-    path: Path
-    password: str = ""
-    type: str = ""
-
-
-@dataclass(frozen=True)
 class SslContext:
-    key_store: KeyStore | None = None
-    key_password: str = ""
-    trust_store: KeyStore | None = None
+    """What the key store and the trust store hold, as PEM."""
+
+    key: bytes = field(default=b"", repr=False)
+    chain: bytes = field(default=b"", repr=False)
+    """The key's certificate, then those of its issuers."""
+    trusted: bytes = field(default=b"", repr=False)
