@@ -24,13 +24,15 @@ def queue(waystation_broker, client, monkeypatch):
 
 
 def run(line, *more, given=b"", status=0):
-    done = subprocess.run([*COMMAND, *line.split(), *more], input=given, capture_output=True, timeout=60)
+    done = subprocess.run([*COMMAND, *line.split(), *more], input=given, capture_output=True, timeout=60, check=False)
     assert (done.returncode, b"Traceback" in done.stderr) == (status, False), done.stderr
     return done.stdout.decode(), done.stderr.decode()
 
 
 def test_help_loads_no_subcommand():
-    done = subprocess.run([sys.executable, "-Ximporttime", *COMMAND[1:], "--help"], capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, "-Ximporttime", *COMMAND[1:], "--help"], capture_output=True, text=True, check=False
+    )
     assert "producer  Send test messages" in done.stdout
     assert not re.search(r"waystation\.(client|config|server)|lxml|rich", done.stderr)
 
@@ -118,7 +120,9 @@ def test_a_durable_consumer_gets_what_it_missed(queue):
 def test_what_cannot_be_written_out_stays_on_the_broker(queue):
     sent = fill(queue, "TEST", 3)
     with open("/dev/full", "w") as full:
-        done = subprocess.run([*COMMAND, "consumer"], stdout=full, stderr=subprocess.PIPE, text=True, timeout=60)
+        done = subprocess.run(
+            [*COMMAND, "consumer"], stdout=full, stderr=subprocess.PIPE, text=True, timeout=60, check=False
+        )
     assert (done.returncode, done.stderr) == (1, "Error: cannot read or write the messages: No space left on device\n")
     assert left_on(queue, "TEST") == sent
 
@@ -135,7 +139,9 @@ def test_ctrl_c_ends_a_consumer_with_its_count(queue):
 def test_a_terminal_gets_a_progress_bar(queue):
     screen, terminal = pty.openpty()
     environment = os.environ | {"TERM": "xterm", "COLUMNS": "80"}
-    subprocess.run([*COMMAND, "producer", "--messageCount", "7"], stderr=terminal, env=environment, timeout=60)
+    subprocess.run(
+        [*COMMAND, "producer", "--messageCount", "7"], stderr=terminal, env=environment, timeout=60, check=False
+    )
     shown = os.read(screen, 65536).decode()
     os.close(terminal)
     os.close(screen)

@@ -1,0 +1,1 @@
+"""`waystation demo`: the deployments in examples/, as real processes on free loopback ports."""
