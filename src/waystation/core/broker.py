@@ -16,9 +16,11 @@ from waystation.core.destinations import Destinations
 from waystation.core.entry import Entry
 from waystation.core.flow_control import FlowControl
 from waystation.core.observer import Interceptor, Observer
+from waystation.core.plugins.installed import InstalledPlugins
 from waystation.core.policies import Policies
 from waystation.core.queue import Queue
 from waystation.core.records import EPOCH_KEY, Label
+from waystation.core.scheduler import Scheduler
 from waystation.core.storage import Storage
 from waystation.core.subscriptions import Subscriptions
 from waystation.core.temporary_destinations import TemporaryDestinations
@@ -39,7 +41,7 @@ log: Final = logging.getLogger("waystation.core")
 
 
 class Broker:
-    """Make it, add plugins and the network, then `start` it."""
+    """Make it, add the network, then `start` it."""
 
     def __init__(self, settings: BrokerSettings, turn: Turn, spool: Spool) -> None:
         self.settings = settings
@@ -79,6 +81,8 @@ class Broker:
         self.dead_letters = DeadLetters(self)
         self.advisories = Advisories(self)
         self.observers.append(self.advisories)
+        self.scheduler = Scheduler(self)
+        self._plugins = InstalledPlugins(self)
         self._orphans = recovery.restore(self)
 
     def start(self) -> None:
@@ -89,7 +93,7 @@ class Broker:
             recovery.rescue(self, self._orphans)
 
     def configure(self, settings: BrokerSettings) -> None:
-        """Applies policies, virtual destinations, users and access rules. It may be called again while running."""
+        """Applies policies, virtual destinations, plugins and access rules. It may be called again while running."""
         self.settings = settings
         self.policies = Policies(settings.policies)
         self.access = Access(settings.plugins)
@@ -98,6 +102,7 @@ class Broker:
         self.populates_user_id = settings.populate_user_id
         if any(each.advisory_for_delivery or each.advisory_for_consumed for each in settings.policies):
             self.reports_deliveries = True
+        self._plugins.configure()
         self._reports_arrivals = any(each.send_advisory_if_no_consumers for each in settings.policies)
         for live in self.destinations.all.values():
             live.set_policy(self.policies.find(live.destination))
@@ -173,12 +178,15 @@ class Broker:
 
     def new_message(self, message: Message, destination: Destination) -> Message:
         """Addresses a message of the broker's own."""
-        self._ids_made += 1
-        message.producer_id = self._producer
-        message.message_id = MessageId(self._producer, self._ids_made)
+        self.give_id(message)
         message.destination = destination
         message.timestamp = message.broker_in_time = self.clock.now_ms
         return message
+
+    def give_id(self, message: Message) -> None:
+        self._ids_made += 1
+        message.producer_id = self._producer
+        message.message_id = MessageId(self._producer, self._ids_made)
 
     def shortage(self, message: Message) -> str | None:
         """Why one of the message's destinations has no room for it, if one has none."""
@@ -201,6 +209,11 @@ class Broker:
             if interceptor.divert(client, message):
                 return
         self.route(message)
+
+    def note_import(self, message: Message) -> None:
+        """A link calls this before it routes or delivers a message from another broker."""
+        for interceptor in self.interceptors:
+            interceptor.on_import(message)
 
     def route(self, message: Message) -> None:
         """Takes a message to its destination, or to those that the name stands for."""

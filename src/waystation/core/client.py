@@ -143,8 +143,8 @@ class Client:
         broker = self.broker
         try:
             broker.access.check(self.user, WRITE, message.destination)
-            if broker.destinations.find(message.destination) is None:
-                self._open_target(message.destination)
+            if broker.destinations.find(message.destination) is None and not self._is_request(message):
+                self.open_target(message.destination)
             message.broker_in_time = broker.clock.now_ms
             if broker.populates_user_id:
                 message.user_id = self.user.name or None
@@ -177,7 +177,11 @@ class Client:
         if transaction is not None and not message.response_required:
             transaction.doom = f"a send was refused: {error}"
 
-    def _open_target(self, destination: Destination) -> None:
+    def _is_request(self, message: Message) -> bool:
+        return any(interceptor.answers(message) for interceptor in self.broker.interceptors)
+
+    def open_target(self, destination: Destination) -> None:
+        """Makes what a message to this destination needs, or refuses."""
         check_name(destination)
         for part in destination.parts():
             if part.is_wildcard:

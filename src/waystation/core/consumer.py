@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Final
 
-from mypy_extensions import i64
+from mypy_extensions import i64, mypyc_attr
 
 from waystation.core.entry import GONE, Entry, fingerprint
 from waystation.core.queue import Queue, release_all
@@ -25,6 +25,7 @@ PULL_MEMORY_MS: Final = 2000
 """How long a pull that ended empty still draws a message from other brokers, for the sake of `receiveNoWait`."""
 
 
+@mypyc_attr(allow_interpreted_subclasses=True)
 class Sink:
     """Where a protocol takes delivery. Queues share a message, so it must be encoded or copied before returning."""
 

@@ -27,7 +27,7 @@ _REMEMBERED_TOPIC_MESSAGES: Final = 2048
 class Redeliverer:
     """The redelivery plugin's place."""
 
-    def redeliver(self, queue: Queue, message: Message, cause: str) -> bool:
+    def redeliver(self, consumer: Consumer, queue: Queue, message: Message, cause: str) -> bool:
         """Returns whether it has dealt with a poisoned message. If not, the message is dead-lettered."""
         raise NotImplementedError
 
@@ -42,11 +42,12 @@ class DeadLetters:
     def poison(self, entry: Entry, consumer: Consumer, cause: str) -> None:
         if entry.state != GONE:
             message = self._take(entry)
-            if self.redeliverer is None or not self.redeliverer.redeliver(entry.queue, message, cause):
+            if self.redeliverer is None or not self.redeliverer.redeliver(consumer, entry.queue, message, cause):
                 self._bury(entry.queue, message, cause or "poison acknowledgement", consumer)
 
     def expire(self, entry: Entry) -> None:
         message = self._take(entry)
+        self._report(message, "expired")
         self._broker.advisories.expired(message)
         if self._broker.policies.find(message.destination).dead_letter.process_expired:
             self._bury(entry.queue, message, f"Message Expired. Expiration:{message.expiration}", None)
@@ -59,6 +60,7 @@ class DeadLetters:
     def discard(self, queue: Queue, message: Message, why: str) -> None:
         """Every discard is counted, and explained at a bounded rate."""
         queue.counters.discarded += 1
+        self._report(message, "discarded")
         ticks_ms = int(self._broker.clock.ticks_ms)
         if ticks_ms >= self._quiet_until_ms:
             self._quiet_until_ms = ticks_ms + _LOG_INTERVAL_MS
@@ -69,6 +71,10 @@ class DeadLetters:
                 queue.counters.discarded,
                 why,
             )
+
+    def _report(self, message: Message, fate: str) -> None:
+        for observer in self._broker.observers:
+            observer.on_undelivered(message, fate)
 
     def _take(self, entry: Entry) -> Message:
         message = self._broker.storage.load(entry)
@@ -88,6 +94,7 @@ class DeadLetters:
             if target == message.destination and consumer is None:
                 self.discard(queue, message, "it has expired in a dead-letter queue")
             elif message.destination.is_queue or self._is_first(target, message):
+                self._report(message, "dead-lettered")
                 self._broker.advisories.dead_lettered(consumer, message)
                 self._broker.route(self._dead_letter(message, target, strategy, cause))
 

@@ -12,7 +12,12 @@ if TYPE_CHECKING:
     from waystation.core.queue import Queue
 
 _PER_TURN: Final = 500
-_LONGEST_WAIT_MS: Final = 60_000  # the wall clock may jump
+LONGEST_WAIT_MS: Final = 60_000  # the wall clock may jump
+
+
+def after(clock: Clock, wait_ms: int) -> int:
+    """The time after a wait that a client chose, within what a message's field can hold."""
+    return max(1, min(int(clock.now_ms) + wait_ms, (1 << 63) - 1))
 
 
 class Expiry:
@@ -41,7 +46,7 @@ class Expiry:
 
     def _set_alarm(self) -> None:
         if self._seconds:
-            self._alarm.set(min(self._seconds[0] * 1000 - int(self._clock.now_ms), _LONGEST_WAIT_MS))
+            self._alarm.set(min(self._seconds[0] * 1000 - int(self._clock.now_ms), LONGEST_WAIT_MS))
 
     def _expire_due(self) -> None:
         due: list[Entry] = []

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from waystation.model.ids import TransactionId
+from waystation.model.ids import SessionId, TransactionId
 from waystation.model.infos import ProducerInfo
 from waystation.model.message import Message
 
@@ -19,6 +19,9 @@ if TYPE_CHECKING:
 
 class Observer:
     def on_client(self, client: Client, added: bool) -> None:
+        pass
+
+    def on_session(self, client: Client, session_id: SessionId, added: bool) -> None:
         pass
 
     def on_producer(self, client: Client, info: ProducerInfo, added: bool) -> None:
@@ -45,9 +48,16 @@ class Observer:
     def on_transaction(self, client: Client, transaction_id: TransactionId, step: str) -> None:
         """`step` is `begin`, `prepare`, `commit` or `rollback`."""
 
+    def on_undelivered(self, message: Message, fate: str) -> None:
+        """`fate` is `expired`, `dead-lettered` or `discarded`."""
+
 
 class Interceptor:
     """A plugin in the way of messages. A broker with none pays nothing."""
+
+    def answers(self, message: Message) -> bool:
+        """Whether it takes the message as a request to itself, so that the destination need not exist."""
+        return False
 
     def vet(self, client: Client, message: Message) -> None:
         """Sees a send as it comes from a client, even in a transaction. May change it, or raise RefusedError."""
@@ -55,6 +65,9 @@ class Interceptor:
     def divert(self, client: Client | None, message: Message) -> bool:
         """Sees a client's send as it takes effect, and returns whether it has taken it. Must not raise."""
         return False
+
+    def on_import(self, message: Message) -> None:
+        """Sees a message that has come over a link, before it is stored. May change it."""
 
     def on_delivery(self, consumer: Consumer, queue: Queue, message: Message) -> None:
         """Called only while the broker's `reports_deliveries` is set."""

@@ -18,21 +18,26 @@ DURABLE_PREFETCH: Final = 100
 class Policies:
     def __init__(self, entries: tuple[PolicyEntry, ...]) -> None:
         self._entries = entries
+        self._patterns = [entry.destination for entry in entries]
 
     def find(self, destination: Destination) -> PolicyEntry:
         """As in ActiveMQ, the most specific entry applies alone: entries are not merged."""
-        parts = destination.parts()
-        best, best_rank = _NO_POLICY, [-1]
-        for entry in self._entries:
-            if entry.destination is None:
-                rank: list[int] = [0]
-            elif parts and entry.destination.matches(parts[0]):
-                rank = specificity(entry.destination)
-            else:
-                continue
-            if rank >= best_rank:
-                best, best_rank = entry, rank
-        return best
+        index = most_specific(self._patterns, destination)
+        return _NO_POLICY if index < 0 else self._entries[index]
+
+
+def most_specific(patterns: list[Destination | None], destination: Destination) -> int:
+    """The index of the narrowest pattern that matches, or -1. None stands for a default entry."""
+    parts = destination.parts()
+    best, best_rank = -1, [-1]
+    for index, pattern in enumerate(patterns):
+        if pattern is None:
+            ranks = [[0]]
+        else:
+            ranks = [specificity(each) for each in pattern.parts() if parts and each.matches(parts[0])]
+        if ranks and max(ranks) >= best_rank:
+            best, best_rank = index, max(ranks)
+    return best
 
 
 def specificity(pattern: Destination) -> list[int]:

@@ -9,11 +9,13 @@ from waystation.model.properties import decode_map, encode_map
 QUEUE_KEY: Final = b"queue/"
 TOPIC_KEY: Final = b"topic/"
 REDELIVERED_KEY: Final = b"redelivered/"
+JOB_KEY: Final = b"job/"
 EPOCH_KEY: Final = b"broker/epoch"
 
 PLAIN: Final = "queue"
 DURABLE: Final = "durable"
 PREPARED: Final = "prepared"
+SCHEDULED: Final = "scheduled"
 
 
 class Label:

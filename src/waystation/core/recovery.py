@@ -14,6 +14,7 @@ from waystation.core.records import (
     PREPARED,
     QUEUE_KEY,
     REDELIVERED_KEY,
+    SCHEDULED,
     decode_label,
     pack_numbers,
     unpack_numbers,
@@ -40,6 +41,7 @@ class _Restorer(Backlog):
         entry = Entry(owner, number, size, expiration, owner.backlog.lane_for(priority), IN_STORE)
         if number <= owner.horizon:
             entry.redeliveries = 1
+        owner.storage.stored_bytes += size
         owner.append(entry)
 
 
@@ -63,6 +65,8 @@ def restore(broker: Broker) -> list[int]:
         broker.subscriptions.restore(queue)
     for queue in broker.queues_for(PREPARED):
         broker.transactions.restore(queue)
+    for queue in broker.queues_for(SCHEDULED):
+        broker.scheduler.restore(queue)
     return restorer.orphans
 
 

@@ -21,6 +21,8 @@ class Storage:
         self.spool = spool
         self.memory_limit_bytes = memory_limit_bytes
         self.memory_bytes: i64 = 0
+        self.stored_bytes: i64 = 0
+        self.spooled_bytes: i64 = 0
         self._last_number = self.store.last_number
         self._writer = Writer()
 
@@ -49,18 +51,24 @@ class Storage:
         queue = entry.queue
         roomy = self.has_memory() and queue.memory_bytes < queue.memory_limit_bytes
         if message.persistent and queue.store_id:
-            entry.place = IN_STORE
-            self.store.add(entry.number, queue.store_id, priority_of(message), entry.expiration, self._encode(message))
-            self.turn.wrote(True)
+            self.write(entry, message)
             if not roomy or queue.memory_bytes >= CACHE_BYTES:
                 return
         elif not (roomy or queue.memory_only or self.spool.full):
             entry.place = IN_SPOOL
+            self.spooled_bytes += entry.size
             self.spool.add(entry.number, self._encode(message))
             return
         entry.message = message
         queue.memory_bytes += entry.size
         self.memory_bytes += entry.size
+
+    def write(self, entry: Entry, message: Message) -> None:
+        entry.place = IN_STORE
+        self.stored_bytes += entry.size
+        data = self._encode(message)
+        self.store.add(entry.number, entry.queue.store_id, priority_of(message), entry.expiration, data)
+        self.turn.wrote(True)
 
     def load(self, entry: Entry) -> Message:
         """The message, with its redelivery count set."""
@@ -81,9 +89,11 @@ class Storage:
     def discard(self, entry: Entry) -> None:
         self._free(entry)
         if entry.place == IN_STORE:
+            self.stored_bytes -= entry.size
             self.store.remove(entry.number)
             self.turn.wrote(False)
         elif entry.place == IN_SPOOL:
+            self.spooled_bytes -= entry.size
             self.spool.remove(entry.number)
 
     def _free(self, entry: Entry) -> None:

@@ -46,7 +46,7 @@ class Subscriptions:
         info = consumer.info
         if info.subscription_name is None:
             queue = Queue(self._broker, Label(PLAIN, destination), self._broker.policies.find(destination))
-            subscription, fresh = self._add(queue, selector), True
+            subscription, fresh = self._add(queue, selector, str(info.consumer_id)), True
             subscription.pending_limit = _pending_limit(consumer, queue)
         else:
             subscription, fresh = self._resume(consumer, info.subscription_name, destination, selector)
@@ -99,12 +99,12 @@ class Subscriptions:
         return subscription, True
 
     def _add_durable(self, queue: Queue, selector: Selector | None) -> TopicSubscription:
-        subscription = self._add(queue, selector)
-        self.durable[queue.label.text("client_id"), queue.label.text("subscription")] = subscription
+        client_id, name = queue.label.text("client_id"), queue.label.text("subscription")
+        subscription = self.durable[client_id, name] = self._add(queue, selector, f"{client_id}\n{name}")
         return subscription
 
-    def _add(self, queue: Queue, selector: Selector | None) -> TopicSubscription:
-        subscription = TopicSubscription(queue, selector)
+    def _add(self, queue: Queue, selector: Selector | None, key: str) -> TopicSubscription:
+        subscription = TopicSubscription(queue, selector, key)
         for part in queue.destination.parts():
             self.index.add(part, subscription)
         for topic in self._topics(queue.destination):

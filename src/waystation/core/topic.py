@@ -18,8 +18,10 @@ if TYPE_CHECKING:
 
 
 class TopicSubscription:
-    def __init__(self, queue: Queue, selector: Selector | None) -> None:
+    def __init__(self, queue: Queue, selector: Selector | None, key: str = "") -> None:
         self.queue = queue
+        self.key = key
+        """Tells it from the others on its topic; a durable one has the same after a restart."""
         self.destination = queue.destination
         self.selector = selector
         self.consumer: Consumer | None = None

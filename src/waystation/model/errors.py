@@ -32,6 +32,10 @@ class InvalidClientIdError(RefusedError):
     java_class = "javax.jms.InvalidClientIDException"
 
 
+class MessageFormatError(RefusedError):
+    java_class = "javax.jms.MessageFormatException"
+
+
 class NoSpaceError(RefusedError):
     java_class = "javax.jms.ResourceAllocationException"
 

@@ -259,6 +259,8 @@ class OpenWireConnection(Handler):
             self._steer_consumer(client, command)
         elif isinstance(command, ProducerInfo):
             client.add_producer(command)
+        elif isinstance(command, SessionInfo):
+            self._report_session(client, command.session_id, True)
         elif isinstance(command, RemoveInfo):
             self._remove(client, command)
         elif isinstance(command, DestinationInfo) and command.operation == ADD_DESTINATION:
@@ -272,7 +274,7 @@ class OpenWireConnection(Handler):
             self._channel.close("it said goodbye")
         elif isinstance(command, ConnectionInfo) and command.connection_id != client.info.connection_id:
             raise RefusedError("A socket carries one connection")
-        elif not isinstance(command, ConnectionInfo | SessionInfo | ConnectionControl | FlushCommand | ControlCommand):
+        elif not isinstance(command, ConnectionInfo | ConnectionControl | FlushCommand | ControlCommand):
             raise PeerError(f"a client may not send a {type(command).__name__}")
         self._respond(command)
 
@@ -309,8 +311,13 @@ class OpenWireConnection(Handler):
             client.remove_consumers(consumers, last_delivered)
             for producer_id in [key for key in client.producers if key.session == target.value]:
                 client.remove_producer(producer_id)
+            self._report_session(client, target, False)
         elif isinstance(target, ConnectionId):
             client.close(last_delivered, True)
+
+    def _report_session(self, client: Client, session_id: SessionId, added: bool) -> None:
+        for observer in self._broker.observers:
+            observer.on_session(client, session_id, added)
 
     def _transact(self, client: Client, command: TransactionInfo) -> None:
         transactions, transaction_id, step = self._broker.transactions, command.transaction_id, command.operation

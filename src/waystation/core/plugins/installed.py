@@ -1,0 +1,47 @@
+"""Puts the configured plugins in place, and exchanges them when the configuration is read again."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from waystation.core.observer import Interceptor, Observer
+from waystation.core.plugins.event_log import EventLog, MessageLog
+from waystation.core.plugins.force_persistence import ForcePersistence
+from waystation.core.plugins.redelivery import RedeliveryPlugin
+from waystation.core.plugins.statistics import Statistics
+from waystation.core.plugins.time_stamping import TimeStamper
+
+if TYPE_CHECKING:
+    from waystation.core.broker import Broker
+
+
+class InstalledPlugins:
+    def __init__(self, broker: Broker) -> None:
+        self._broker = broker
+        self._observers: list[Observer] = []
+        self._interceptors: list[Interceptor] = []
+
+    def configure(self) -> None:
+        broker = self._broker
+        plugins = broker.settings.plugins
+        observers: list[Observer] = []
+        interceptors: list[Interceptor] = []
+        if plugins.force_persistence is not None:
+            interceptors.append(ForcePersistence(plugins.force_persistence))
+        if plugins.time_stamping is not None:
+            interceptors.append(TimeStamper(broker.clock, plugins.time_stamping))
+        if plugins.logging is not None:
+            events = EventLog(plugins.logging)
+            observers.append(events)
+            if events.producers or events.deliveries:
+                interceptors.append(MessageLog(events))
+            broker.reports_deliveries = broker.reports_deliveries or events.deliveries
+        if plugins.statistics:
+            interceptors.append(Statistics(broker))
+        if broker.settings.scheduler_support:
+            interceptors.append(broker.scheduler)
+        redelivery = plugins.redelivery
+        broker.dead_letters.redeliverer = None if redelivery is None else RedeliveryPlugin(broker, redelivery)
+        broker.observers[:] = [each for each in broker.observers if each not in self._observers] + observers
+        broker.interceptors[:] = interceptors + [each for each in broker.interceptors if each not in self._interceptors]
+        self._observers, self._interceptors = observers, interceptors

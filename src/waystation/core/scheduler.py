@@ -1,0 +1,265 @@
+"""Scheduled messages, and the requests to `ActiveMQ.Scheduler.Management` that list and cancel them.
+
+A job is a message in one stored queue, whatever its delivery mode. The entry's expiration is the time that the job is
+due, so a start reads no message. A job that has run and will again also has a record of its next time and its runs.
+"""
+
+from __future__ import annotations
+
+import heapq
+from typing import TYPE_CHECKING, Final
+
+from waystation.core.access import READ, WRITE
+from waystation.core.entry import IN_STORE, Entry
+from waystation.core.expiry import LONGEST_WAIT_MS, after
+from waystation.core.observer import Interceptor
+from waystation.core.queue import Queue
+from waystation.core.records import JOB_KEY, SCHEDULED, Label, pack_numbers, unpack_numbers
+from waystation.core.replies import check_reply_to, reply
+from waystation.core.schedule import CRON, DELAY, JOB_ID, PERIOD, REPEAT, Schedule, asks_for_schedule, whole_number
+from waystation.core.topic import TopicSubscription
+from waystation.core.transactions import HOLDING_POLICY
+from waystation.model.clock import Alarm
+from waystation.model.destination import NOWHERE
+from waystation.model.errors import NoSpaceError
+from waystation.model.message import Message
+
+if TYPE_CHECKING:
+    from waystation.core.broker import Broker
+    from waystation.core.client import Client
+
+MANAGEMENT: Final = "ActiveMQ.Scheduler.Management"
+
+_TERMS: Final = (DELAY, PERIOD, REPEAT, CRON)
+_ACTION: Final = "AMQ_SCHEDULER_ACTION"
+_START: Final = "ACTION_START_TIME"
+_END: Final = "ACTION_END_TIME"
+_RETURN_TO: Final = "waystationReturnTo"
+"""On a held redelivery only: the topic subscription that it is for, or nothing for a queue."""
+
+_PER_TURN: Final = 200
+_RETRY_MS: Final = 1000
+_DEFAULT_PERIOD_MS: Final = 500  # for repeats with no period; it is ActiveMQ's resolution
+
+
+class ScheduledJob:
+    def __init__(self, entry: Entry) -> None:
+        self.message = entry.queue.storage.load(entry).copy()
+        self.id = f"{self.message.message_id.producer}:{entry.number}"
+        self.due_ms = int(entry.expiration)
+        self.schedule = Schedule(self.message)
+
+
+class Scheduler(Interceptor):
+    """Stored jobs run even without `schedulerSupport`, which only decides whether new ones are taken."""
+
+    def __init__(self, broker: Broker) -> None:
+        self._broker = broker
+        self._queue: Queue | None = None
+        self._due: list[tuple[int, int]] = []
+        self._alarm = Alarm(broker.clock, self._run_due)
+
+    def restore(self, queue: Queue) -> None:
+        self._queue = queue
+        for key, value in self._broker.storage.records(JOB_KEY).items():
+            entry = queue.backlog.find(int(key))
+            if entry is not None:
+                entry.expiration = unpack_numbers(value)[0]
+        self._reindex(queue)
+
+    # For operators.
+
+    def count(self) -> int:
+        return 0 if self._queue is None else int(self._queue.size)
+
+    def jobs(self, limit: int) -> list[ScheduledJob]:
+        """The first ones to be due."""
+        return [ScheduledJob(entry) for entry in heapq.nsmallest(limit, self._entries(), key=_due_ms)]
+
+    def remove(self, job_id: str) -> bool:
+        entry = self._find(job_id)
+        if entry is not None:
+            self._drop(entry)
+        return entry is not None
+
+    def remove_all(self) -> None:
+        for entry in self._entries():
+            self._drop(entry)
+
+    # What clients send.
+
+    def answers(self, message: Message) -> bool:
+        name = message.destination.name
+        return len(name) == len(MANAGEMENT) and name.lower() == MANAGEMENT.lower()
+
+    def vet(self, client: Client, message: Message) -> None:
+        broker = self._broker
+        if self.answers(message):
+            _span(message)
+            check_reply_to(client, message)
+        elif asks_for_schedule(message):
+            Schedule(message).first_wait_ms(int(broker.clock.now_ms))
+            if broker.storage.store.full and broker.shortage(message) is None:  # else flow control holds it
+                raise NoSpaceError("There is no room for a scheduled message: the store is full")
+
+    def divert(self, client: Client | None, message: Message) -> bool:
+        if self.answers(message):
+            self._manage(client, message)
+        elif asks_for_schedule(message):
+            if _RETURN_TO in message.properties():
+                message.set_properties({}, (_RETURN_TO,))
+            self._add(message, Schedule(message).first_wait_ms(int(self._broker.clock.now_ms)))
+        else:
+            return False
+        return True
+
+    def bring_back(self, message: Message, delay_ms: int, subscription: TopicSubscription | None) -> None:
+        """Returns a message later to its queue, or to one subscriber of its topic. Nobody else gets a copy."""
+        message.set_properties({_RETURN_TO: "" if subscription is None else subscription.key}, _TERMS)
+        self._add(message, delay_ms)
+
+    def _manage(self, client: Client | None, request: Message) -> None:
+        action = request.properties().get(_ACTION)
+        if action == "REMOVE":
+            entry = self._find(str(request.properties().get(JOB_ID)))
+            entries = [] if entry is None else [entry]
+        elif action == "REMOVEALL" or (action == "BROWSE" and request.reply_to is not None):
+            start_ms, end_ms = _span(request)
+            entries = sorted([each for each in self._entries() if start_ms <= _due_ms(each) <= end_ms], key=_due_ms)
+        else:
+            return
+        for entry in entries:
+            if action != "BROWSE":
+                if self._may(client, WRITE, entry):
+                    self._drop(entry)
+            elif self._may(client, READ, entry):
+                job = ScheduledJob(entry)
+                job.message.original_destination = job.message.destination
+                job.message.expiration = 0
+                job.message.set_properties({JOB_ID: job.id}, (_RETURN_TO,))
+                reply(self._broker, request, job.message)
+
+    def _may(self, client: Client | None, right: str, entry: Entry) -> bool:
+        access = self._broker.access
+        if not access.restricts:
+            return True
+        return client is not None and access.allows(client.user, right, self._broker.storage.load(entry).destination)
+
+    # Keeping jobs.
+
+    def _add(self, message: Message, wait_ms: int) -> None:
+        broker = self._broker
+        if self._queue is None:
+            self._queue = broker.new_stored_queue(Label(SCHEDULED, NOWHERE), HOLDING_POLICY)
+        message.transaction_id = None
+        entry = Entry(
+            self._queue, broker.storage.next_number(), message.size(), after(broker.clock, wait_ms), 0, IN_STORE
+        )
+        broker.storage.write(entry, message)
+        self._queue.append(entry)
+        self._watch(entry, entry.expiration)
+
+    def _watch(self, entry: Entry, due_ms: int) -> None:
+        heapq.heappush(self._due, (due_ms, int(entry.number)))
+        self._set_alarm()
+
+    def _drop(self, entry: Entry) -> None:
+        queue = entry.queue
+        queue.remove(entry)
+        self._broker.storage.delete(JOB_KEY + b"%d" % entry.number)
+        if len(self._due) > 2 * int(queue.size) + 1024:
+            self._reindex(queue)
+
+    def _reindex(self, queue: Queue) -> None:
+        self._due = sorted([(int(entry.expiration), int(entry.number)) for entry in queue.backlog.entries()])
+        self._set_alarm()
+
+    def _entries(self) -> list[Entry]:
+        return [] if self._queue is None else self._queue.backlog.entries()
+
+    def _find(self, job_id: str) -> Entry | None:
+        number = job_id.rpartition(":")[2]
+        if self._queue is None or not (number.isdecimal() and len(number) < 19):
+            return None
+        entry = self._queue.backlog.find(int(number))
+        return entry if entry is not None and ScheduledJob(entry).id == job_id else None
+
+    # Running them.
+
+    def _set_alarm(self) -> None:
+        if self._due:
+            self._alarm.set(min(self._due[0][0] - int(self._broker.clock.now_ms), LONGEST_WAIT_MS))
+
+    def _run_due(self) -> None:
+        assert self._queue is not None
+        try:
+            for _ in range(_PER_TURN):
+                if not self._due or self._due[0][0] > int(self._broker.clock.now_ms):
+                    break
+                entry = self._queue.backlog.find(heapq.heappop(self._due)[1])
+                if entry is not None:
+                    self._run(entry)
+        finally:
+            self._set_alarm()
+
+    def _run(self, entry: Entry) -> None:
+        broker, job = self._broker, ScheduledJob(entry)
+        message, schedule, now_ms = job.message, job.schedule, int(broker.clock.now_ms)
+        key = JOB_KEY + b"%d" % entry.number
+        record = broker.storage.store.records().get(key)
+        runs = 0 if record is None else unpack_numbers(record)[1]
+        last = not schedule.cron and runs == schedule.repeat
+        # A last run frees as much of the store as it takes, and must go ahead if jobs are what fills it.
+        if broker.shortage(message) is not None and not (last and broker.storage.store.full):
+            self._watch(entry, now_ms + _RETRY_MS)
+            return
+        if last:
+            self._drop(entry)
+        else:
+            entry.expiration = after(broker.clock, _next_wait_ms(job, now_ms))
+            broker.storage.put(key, pack_numbers([int(entry.expiration), runs + 1]))
+            self._watch(entry, entry.expiration)
+        if schedule.cron or schedule.repeat:
+            broker.give_id(message)
+        if schedule.cron and (schedule.delay_ms or schedule.period_ms or schedule.repeat):
+            message.set_properties({}, (CRON,))  # each of its minutes starts a job with the rest of the schedule
+            self._add(message, schedule.delay_ms or schedule.period_ms)
+        else:
+            self._release(job)
+
+    def _release(self, job: ScheduledJob) -> None:
+        broker, message = self._broker, job.message
+        return_to = message.properties().get(_RETURN_TO)
+        message.set_properties({JOB_ID: job.id}, (_RETURN_TO, *_TERMS))
+        message.broker_in_time = broker.clock.now_ms
+        if 0 < message.timestamp < min(message.expiration, broker.clock.now_ms):  # its lifetime starts now
+            message.expiration = after(broker.clock, message.expiration - message.timestamp)
+            message.timestamp = broker.clock.now_ms
+        if return_to is None:
+            broker.route(message)
+        elif not return_to:
+            broker.deliver(message)
+        else:
+            for subscription in broker.subscriptions.index.overlapping(message.destination):
+                if subscription.key == return_to:
+                    subscription.queue.enqueue(message)
+
+
+def _due_ms(entry: Entry) -> int:
+    return entry.expiration
+
+
+def _next_wait_ms(job: ScheduledJob, now_ms: int) -> int:
+    """A period does not drift, and the runs that a stopped broker missed are not made up in a burst."""
+    if job.schedule.cron:
+        return job.schedule.cron_wait_ms(now_ms)
+    period_ms = job.schedule.period_ms or _DEFAULT_PERIOD_MS
+    late_ms = now_ms - job.due_ms
+    return period_ms - late_ms if late_ms < period_ms else period_ms
+
+
+def _span(request: Message) -> tuple[int, int]:
+    properties = request.properties()
+    if properties.get(_START) is None or properties.get(_END) is None:
+        return 0, 1 << 63
+    return whole_number(request, _START), whole_number(request, _END)
