@@ -44,6 +44,7 @@ class Queue(LiveDestination):
         self.size: i64 = 0
         self.ready: i64 = 0
         self.size_bytes: i64 = 0
+        self.stored_bytes: i64 = 0
         self.memory_bytes: i64 = 0
         self.memory_limit_bytes: i64 = 0
         self.memory_only = False
@@ -93,6 +94,12 @@ class Queue(LiveDestination):
     def message_count(self) -> int:
         return self.size
 
+    def awaits_consumers(self) -> bool:
+        return self._awaits_consumers
+
+    def exclusive_taker(self) -> Taker | None:
+        return None if self._exclusive is None else self._exclusive.taker
+
     # Messages in.
 
     def shortage(self, message: Message) -> str | None:
@@ -127,6 +134,8 @@ class Queue(LiveDestination):
         self.size += 1
         self.ready += 1
         self.size_bytes += entry.size
+        if entry.place == IN_STORE:
+            self.stored_bytes += entry.size
         if entry.expiration > 0:
             self._watch_expiry(entry)
 
@@ -332,6 +341,8 @@ class Queue(LiveDestination):
         entry.state = GONE
         self.size -= 1
         self.size_bytes -= entry.size
+        if entry.place == IN_STORE:
+            self.stored_bytes -= entry.size
         self.counters.dequeued += 1
         self.storage.discard(entry)
         self.backlog.note_gone(entry)

@@ -61,6 +61,10 @@ class Store:
         """Every record, for reading only."""
         raise NotImplementedError
 
+    def usage(self) -> tuple[int, int]:
+        """The bytes that count against the limit, and the limit, where 0 means none."""
+        raise NotImplementedError
+
     def replay(self, backlog: Backlog) -> None:
         """Tells of every message, in rising order of number, without reading its data."""
         raise NotImplementedError
@@ -87,6 +91,7 @@ class Spool:
     """Scratch space for the data of non-persistent messages that do not fit in memory. A restart empties it."""
 
     full: bool = False
+    live_bytes: int = 0
 
     def add(self, number: i64, data: bytes) -> None:
         raise NotImplementedError

@@ -19,6 +19,7 @@ class MemoryStore(Store):
         """A `limit_bytes` of 0 means no limit."""
         self.identity = identity
         self._room_bytes: i64 = limit_bytes if 0 < limit_bytes < _NO_LIMIT_BYTES else _NO_LIMIT_BYTES
+        self._limit_bytes = int(self._room_bytes)
         self._messages: dict[int, tuple[int, int, int, bytes]] = {}
         self._records: dict[bytes, bytes] = {}
         self._written = False
@@ -53,6 +54,9 @@ class MemoryStore(Store):
 
     def records(self) -> dict[bytes, bytes]:
         return self._records
+
+    def usage(self) -> tuple[int, int]:
+        return self._limit_bytes - int(self._room_bytes), self._limit_bytes % _NO_LIMIT_BYTES
 
     def replay(self, backlog: Backlog) -> None:
         for number, (queue, priority, expiration, data) in self._messages.items():

@@ -60,8 +60,13 @@ class Housekeeping:
         self._ended_bytes += size
 
     def is_full(self) -> bool:
-        used = self._ended_bytes + (self._log.written & OFFSET_MASK) + self._log.frame.size
-        return self._space.short or used >= self._space.limit_bytes
+        return self._space.short or self._used_bytes() >= self._space.limit_bytes
+
+    def usage(self) -> tuple[int, int]:
+        return int(self._used_bytes()), int(self._space.limit_bytes)
+
+    def _used_bytes(self) -> i64:
+        return self._ended_bytes + (self._log.written & OFFSET_MASK) + self._log.frame.size
 
     def measure(self) -> None:
         self._space.measure(self._ended_bytes + self._supply.file_bytes(), self._contents.checkpoint_bytes())

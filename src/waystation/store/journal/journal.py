@@ -75,6 +75,9 @@ class Journal(Store):
     def records(self) -> dict[bytes, bytes]:
         return self._contents.records
 
+    def usage(self) -> tuple[int, int]:
+        return self.housekeeping.usage()
+
     def replay(self, backlog: Backlog) -> None:
         self._index.replay(backlog)
 

@@ -73,6 +73,9 @@ class PostgresStore(Store):
     def records(self) -> dict[bytes, bytes]:
         return self._term.records
 
+    def usage(self) -> tuple[int, int]:
+        return self._term.stored_bytes, self._limit_bytes
+
     def replay(self, backlog: Backlog) -> None:
         after = -1
         while True:
