@@ -43,8 +43,7 @@ def secured(authority, shop, tmp_path_factory):
     (broker.folder / "groups").write_text("users=ann,shop\n")
     (broker.folder / "login.config").write_text(LOGIN_CONFIG)
     broker.configure(
-        authority.element(authority.issue("broker"))
-        + f"<plugins>{DUAL}</plugins>",
+        authority.element(authority.issue("broker")) + f"<plugins>{DUAL}</plugins>",
         'populateJMSXUserID="true"',
         listeners="".join(
             f'<transportConnector name="{name}" uri="{uri.format(broker.ports[name])}"/>'

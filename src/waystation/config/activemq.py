@@ -81,6 +81,15 @@ def _settings(broker: Item, file: Path, spring: Spring, console: str | None, pla
     secure_links = (place for link, place in links if any(end.tls for peer in link.peers for end in peer.endpoints))
     declared = filter(None, (read_destination(item, findings) for item in broker.all("destinations")))
     plugins = read_plugins(broker, spring)
+    ssl_context = read_ssl_context(
+        broker.one("sslContext"),
+        spring,
+        listener=next((place for listener, place in listeners if listener.tls), None),
+        link=next(secure_links, None),
+    )
+    for listener, place in listeners if ssl_context and not ssl_context.trusted and not findings.failed else ():
+        if listener.tls and listener.need_client_auth:
+            findings.warning(place, "needClientAuth refuses every client, since <sslContext> has no trustStore")
     return broker.make(
         BrokerSettings,
         name=name,
@@ -90,12 +99,7 @@ def _settings(broker: Item, file: Path, spring: Spring, console: str | None, pla
         transport_connectors=tuple(listener for listener, _ in listeners),
         network_connectors=tuple(link for link, _ in links),
         console=read_console(broker.one("managementContext"), console, spring),
-        ssl_context=read_ssl_context(
-            broker.one("sslContext"),
-            spring,
-            listener=next((place for listener, place in listeners if listener.tls), None),
-            link=next(secure_links, None),
-        ),
+        ssl_context=ssl_context,
         destinations=tuple(part for destination in declared for part in destination.parts()),
         policies=read_policies(broker, findings),
         usage=read_usage(broker),

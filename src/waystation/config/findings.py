@@ -21,8 +21,12 @@ class Finding(NamedTuple):
     line: int
     text: str
 
+    @property
+    def place(self) -> Place:
+        return Place(self.file, self.line)
+
     def __str__(self) -> str:
-        return f"{Place(self.file, self.line)}: {self.text}"
+        return f"{self.place}: {self.text}"
 
 
 class Findings:
@@ -49,12 +53,12 @@ class Findings:
         return tuple(sorted(self._found, key=lambda finding: (finding.file, finding.line)))
 
 
-def closest(name: str, known: Iterable[str]) -> str | None:
+def closest(name: str, known: Iterable[str], likeness: float = 0.75) -> str | None:
     """The known name that `name` is probably a misspelling of."""
     import difflib  # a correct file never pays for it
 
     spellings = {each.lower(): each for each in known}
-    matches = difflib.get_close_matches(name[:100].lower(), spellings, n=1, cutoff=0.75)
+    matches = difflib.get_close_matches(name[:100].lower(), spellings, n=1, cutoff=likeness)
     return spellings[matches[0]] if matches else None
 
 

@@ -84,6 +84,13 @@ def read_discovery(uri: Uri, written: dict[str, str], place: Place, findings: Fi
     return options.make(Discovery, scheme="multicast", host=host, port=uri.port or Discovery.port), options
 
 
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
+
+
 def same_socket(first: tuple[str, int], second: tuple[str, int]) -> bool:
     """Whether two listeners on one machine would ask for the same port."""
     hosts = {"127.0.0.1" if host == "localhost" else host for host in (first[0], second[0])}

@@ -4,6 +4,7 @@ import hmac
 import re
 from typing import Final
 
+from waystation.core.policies import specificity
 from waystation.model.destination import Destination
 from waystation.model.errors import SecurityError
 from waystation.model.settings.plugins import AuthorizationEntry, Plugins, User
@@ -46,8 +47,7 @@ class Access:
         if not self.restricts or (user.groups, right, destination) in self._allowed:
             return True
         for part in destination.parts():
-            entries = self._entries(part)
-            if entries is not None and not any(_grants(entry, right, user) for entry in entries):
+            if not self._permits(user, right, part):
                 return False
         if len(self._allowed) >= _REMEMBERED_VERDICTS:
             self._allowed.clear()
@@ -58,15 +58,25 @@ class Access:
         if self.restricts and not self.allows(user, right, destination):
             raise SecurityError(f"User {user.name} is not authorized to {right}: {destination}")
 
-    def _entries(self, destination: Destination) -> list[AuthorizationEntry] | None:
-        """None where anyone may."""
-        authorization = self._authorization
-        assert authorization is not None
+    def _permits(self, user: User, right: str, destination: Destination) -> bool:
+        rules = self._authorization
+        assert rules is not None
         if destination.is_temporary:
-            return None if authorization.temporary is None else [authorization.temporary]
-        entries = authorization.entries
-        covering = [entry for entry in entries if entry.destination and entry.destination.matches(destination)]
-        return covering or [entry for entry in entries if entry.destination is None]
+            return rules.temporary is None or _grants(rules.temporary, right, user)
+        covering = [entry for entry in rules.entries if entry.destination and entry.destination.matches(destination)]
+        if rules.most_specific and covering:
+            # A wildcard also reaches into the narrower entries that it overlaps.
+            rank = max([_rank(entry) for entry in covering])
+            touched = [
+                entry for entry in rules.entries if entry.destination and entry.destination.overlaps(destination)
+            ]
+            return all(_grants(entry, right, user) for entry in touched if _rank(entry) >= rank)
+        deciding = covering or [entry for entry in rules.entries if entry.destination is None]
+        return any(_grants(entry, right, user) for entry in deciding)
+
+
+def _rank(entry: AuthorizationEntry) -> list[int]:
+    return [] if entry.destination is None else specificity(entry.destination)
 
 
 def _holder(users: list[User], subject: str) -> User:

@@ -81,6 +81,8 @@ class AuthorizationEntry:
 class Authorization:
     entries: tuple[AuthorizationEntry, ...] = ()
     temporary: AuthorizationEntry | None = None
+    most_specific: bool = False
+    """Artemis's rule: the narrowest entry decides alone. In ActiveMQ every entry that matches adds its groups."""
 
 
 @dataclass(frozen=True)

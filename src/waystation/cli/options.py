@@ -1,0 +1,12 @@
+"""Options that several subcommands share."""
+
+import click
+
+
+def _split(context: click.Context, option: click.Parameter, written: tuple[str, ...]) -> dict[str, str]:
+    return {name: value for name, _, value in (each.partition("=") for each in written)}
+
+
+defines_option = click.option(
+    "-D", "defines", multiple=True, metavar="NAME=VALUE", callback=_split, help="Fills a ${NAME} in the file."
+)
