@@ -8,6 +8,7 @@ from waystation.model.errors import StoreError
 from waystation.model.settings.persistence import HaPolicy, JournalSettings, PostgresSettings, StoreSettings
 from waystation.model.store import Store
 from waystation.store.memory import MemoryStore
+from waystation.store.snapshot import Snapshot, Take
 
 
 class Seat(Protocol):
@@ -60,3 +61,14 @@ def open_seat(
     else:
         seat = MemorySeat(limit_bytes)
     return seat
+
+
+async def read_store(settings: JournalSettings | PostgresSettings, take: Take, with_bodies: bool) -> Snapshot:
+    """Needs no seat."""
+    if isinstance(settings, JournalSettings):
+        from waystation.store.journal.reading import open_directory, read_journal
+
+        return read_journal(open_directory(str(settings.directory)), take, with_bodies)
+    from waystation.store.postgres.seat import read_postgres
+
+    return await read_postgres(settings, take, with_bodies)

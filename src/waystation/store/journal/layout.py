@@ -25,6 +25,9 @@ _SEGMENT_NAME: Final = re.compile(r"journal-([0-9]{9})-([0-9]{1,18})\.log")
 _CHECKPOINT_NAME: Final = re.compile(r"checkpoint-([0-7][0-9a-f]{15})")
 _EPOCH_NAME: Final = re.compile(r"epoch-([0-9]{1,18})")
 _UNFINISHED_NAME: Final = re.compile(r"(?:journal|checkpoint)-([0-9]{1,18})\.tmp")
+RESERVE_NAME: Final = "reserve"
+REPAIR_READY: Final = "repair.ready"
+REPAIR_MOVING: Final = "repair.moving"
 _KAHADB_NAME: Final = re.compile(r"db\.data|db\.redo|db-[0-9]+\.log")
 _ARTEMIS_NAME: Final = re.compile(r"activemq-data-[0-9]+\.amq")
 
@@ -50,6 +53,12 @@ def checkpoint_name(address: i64) -> str:
 
 def epoch_name(epoch: i64) -> str:
     return f"epoch-{epoch}"
+
+
+def is_own_name(name: str) -> bool:
+    """Whether the file is part of a journal. The lock is not: it stays in place whatever becomes of the journal."""
+    patterns = (_SEGMENT_NAME, _CHECKPOINT_NAME, _EPOCH_NAME, _UNFINISHED_NAME)
+    return name == RESERVE_NAME or any(pattern.fullmatch(name) for pattern in patterns)
 
 
 def first_address(number: i64) -> i64:
@@ -83,6 +92,8 @@ class Listing:
                 self.epochs.append(int(match[1]))
             elif match := _UNFINISHED_NAME.fullmatch(name):
                 self.unfinished[name] = int(match[1])
+            elif name in (REPAIR_READY, REPAIR_MOVING):
+                raise StoreError(f"A repair did not finish. Run `waystation store repair {shlex.quote(disk.path)}`.")
             elif _KAHADB_NAME.fullmatch(name):
                 raise _foreign(disk, name, "an ActiveMQ KahaDB store", "a networkConnector with staticBridge")
             elif _ARTEMIS_NAME.fullmatch(name):

@@ -7,10 +7,10 @@ from typing import Final
 from mypy_extensions import i64
 
 from waystation.store.journal.disk import Disk, File
+from waystation.store.journal.layout import RESERVE_NAME
 
 log: Final = logging.getLogger(__name__)
 
-_RESERVE_NAME: Final = "reserve"
 _MIN_SEGMENT_BYTES: Final = 4096
 _MAX_SEGMENT_BYTES: Final = 1 << 30
 _GRAIN_BYTES: Final = 4096
@@ -36,7 +36,7 @@ class Space:
         self._reserve_bytes: i64 = 0
         self._wanted_reserve_bytes: i64 = 0
         self._refused = False
-        if disk.exists(_RESERVE_NAME):
+        if disk.exists(RESERVE_NAME):
             self._resize_reserve(-1)
 
     def measure(self, file_bytes: i64, checkpoint_bytes: i64) -> None:
@@ -87,7 +87,7 @@ class Space:
         return self.draw_on_reserve(size)
 
     def draw_on_reserve(self, size: i64) -> bool:
-        if not self._disk.exists(_RESERVE_NAME):
+        if not self._disk.exists(RESERVE_NAME):
             return False
         self._resize_reserve(-1)
         if not self._reserve_bytes:
@@ -115,7 +115,7 @@ class Space:
     def _resize_reserve(self, size: i64) -> None:
         """With a negative size, only looks."""
         disk = self._disk
-        file = disk.open(_RESERVE_NAME, True) if disk.exists(_RESERVE_NAME) else disk.create(_RESERVE_NAME)
+        file = disk.open(RESERVE_NAME, True) if disk.exists(RESERVE_NAME) else disk.create(RESERVE_NAME)
         try:
             if size >= 0:
                 file.resize(size)

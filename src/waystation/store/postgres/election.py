@@ -15,7 +15,7 @@ import asyncpg
 
 from waystation.model.errors import StoreError
 from waystation.store.postgres.database import RETRY_SECONDS, SESSIONS_OF, AwayError, Connection, Database
-from waystation.store.postgres.tables import CREATE, FORMAT
+from waystation.store.postgres.tables import CREATE, FORMAT, require_format
 from waystation.store.postgres.term import Term
 
 log: Final = logging.getLogger(__name__)
@@ -110,10 +110,7 @@ class Election:
                 await connection.execute("SELECT pg_advisory_xact_lock($1)", _CREATION_LOCK)
                 await self._create_tables(connection)
         found = await connection.fetchval(database.sql("SELECT format FROM {master}"))
-        if found is None:
-            raise StoreError(f"{database.description} is damaged: {database.tables['master']} has lost its row")
-        if found != FORMAT:
-            raise StoreError(f"{database.description} has tables of format {found}; this release reads format {FORMAT}")
+        require_format(database.description, database.tables, found)
 
     async def _create_tables(self, connection: Connection) -> None:
         database = self._database

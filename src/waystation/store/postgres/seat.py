@@ -7,8 +7,10 @@ from typing import TYPE_CHECKING
 from waystation.model.errors import StoreError
 from waystation.model.settings.persistence import PostgresSettings
 from waystation.model.store import Store
+from waystation.store.snapshot import Snapshot, Take
 
 if TYPE_CHECKING:
+    from waystation.store.postgres.database import Database
     from waystation.store.postgres.store import PostgresStore
 
 
@@ -24,13 +26,11 @@ class PostgresSeat:
         self._store: PostgresStore | None = None
 
     async def acquire(self, on_standby: Callable[[], None]) -> Store:
-        if find_spec("asyncpg") is None:
-            raise StoreError("the PostgreSQL store needs asyncpg: pip install 'waystation[postgresql]'")
-        from waystation.store.postgres.database import Database
+        database = _database(self._settings)
         from waystation.store.postgres.election import Election
         from waystation.store.postgres.store import PostgresStore
 
-        term = await Election(Database(self._settings, self.description), self._wipe, on_standby).win()
+        term = await Election(database, self._wipe, on_standby).win()
         self._store = PostgresStore(term, self._limit_bytes, self._on_failure)
         return self._store
 
@@ -38,6 +38,21 @@ class PostgresSeat:
         store, self._store = self._store, None
         if store is not None:
             await store.close()
+
+
+async def read_postgres(settings: PostgresSettings, take: Take, with_bodies: bool) -> Snapshot:
+    database = _database(settings)
+    from waystation.store.postgres.snapshot import read_tables
+
+    return await read_tables(database, take, with_bodies)
+
+
+def _database(settings: PostgresSettings) -> "Database":
+    if find_spec("asyncpg") is None:
+        raise StoreError("the PostgreSQL store needs asyncpg: pip install 'waystation[postgresql]'")
+    from waystation.store.postgres.database import Database
+
+    return Database(settings, _describe(settings.dsn))
 
 
 def _describe(dsn: str) -> str:

@@ -49,3 +49,10 @@ def table_names(prefix: str) -> dict[str, str]:
             )
         names[placeholder] = ".".join('"' + part.replace('"', '""') + '"' for part in parts)
     return names
+
+
+def require_format(description: str, tables: dict[str, str], found: int | None) -> None:
+    if found is None:
+        raise StoreError(f"{description} is damaged: {tables['master']} has lost its row")
+    if found != FORMAT:
+        raise StoreError(f"{description} has tables of format {found}; this release reads format {FORMAT}")

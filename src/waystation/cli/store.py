@@ -1,0 +1,189 @@
+"""`waystation store`."""
+
+import asyncio
+import os
+import tempfile
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Final
+
+import click
+
+from waystation.config.reader import read_configuration
+from waystation.core.records import queue_names
+from waystation.model.errors import PeerError, StoreError
+from waystation.model.message import decode_message
+from waystation.model.settings.persistence import JournalSettings, MemorySettings, PostgresSettings
+from waystation.store.export import ExportWriter, check_export, is_export, load_export, require_finished
+from waystation.store.journal.os_disk import OsDisk
+from waystation.store.journal.repair import repair as repair_journal
+from waystation.store.seat import open_seat, read_store
+from waystation.store.snapshot import Snapshot, StoredMessage
+
+_LISTED_NUMBERS: Final = 20
+
+_Durable = JournalSettings | PostgresSettings
+
+
+@click.group()
+def store() -> None:
+    """Look into a store, mend it, or move it.
+
+    STORE is a journal's directory, or the activemq.xml or broker.xml of a broker that uses the store.
+    """
+
+
+def _subcommand(name: str) -> Callable[[Callable[..., None]], click.Command]:
+    """The function's first parameters are STORE and the -D options."""
+
+    def register(function: Callable[..., None]) -> click.Command:
+        defines = click.option("-D", "defines", multiple=True, metavar="NAME=VALUE", help="Fills a ${NAME} in STORE.")
+        source = click.argument("source", metavar="STORE")
+        return store.command(name)(source(defines(_plain_errors()(function))))
+
+    return register
+
+
+@contextmanager
+def _plain_errors() -> Iterator[None]:
+    try:
+        yield
+    except StoreError as error:
+        raise click.ClickException(str(error)) from None
+    except BrokenPipeError:
+        raise  # click ends quietly
+    except OSError as error:
+        raise click.ClickException(f"{error.filename}: {error.strerror}" if error.filename else str(error)) from None
+
+
+@_subcommand("inspect")
+def inspect(source: str, defines: tuple[str, ...]) -> None:
+    """Show how many messages and bytes each destination holds. The broker may be running."""
+    counts: Counter[int] = Counter()
+    sizes: Counter[int] = Counter()
+
+    def count(message: StoredMessage) -> None:
+        counts[message.queue] += 1
+        sizes[message.queue] += message.size
+
+    snapshot = asyncio.run(read_store(_settings(source, defines), count, False))
+    click.echo(f"identity  {snapshot.identity}\nepoch     {snapshot.epoch}\nrecords   {len(snapshot.records):,}")
+    click.echo(f"on disk   {snapshot.disk_bytes:,} bytes\n\n{'messages':>12} {'bytes':>16}  held for")
+    names = queue_names(snapshot.records)
+    for queue in sorted({*names, *counts}, key=lambda each: (-sizes[each], each)):
+        click.echo(f"{counts[queue]:>12,} {sizes[queue]:>16,}  {_name(names, queue)}")
+    click.echo(f"{counts.total():>12,} {sizes.total():>16,}  in all")
+
+
+@_subcommand("verify")
+def verify(source: str, defines: tuple[str, ...]) -> None:
+    """Read every message of a store or an export, and fail at the first damage. The broker may be running."""
+    if os.path.isfile(source) and is_export(Path(source)):
+        click.echo(f"The export is sound: {check_export(Path(source)):,} messages.")
+        return
+    count = 0
+
+    def check(message: StoredMessage) -> None:
+        nonlocal count
+        count += 1
+        try:
+            decode_message(message.data)
+        except PeerError as error:
+            raise StoreError(f"The store is damaged: message {message.number} cannot be decoded: {error}") from None
+
+    snapshot = _finished(asyncio.run(read_store(_settings(source, defines), check, True)))
+    click.echo(f"The store is sound: {count - len(snapshot.gone):,} messages, {len(snapshot.records):,} records.")
+
+
+@_subcommand("repair")
+def repair(source: str, defines: tuple[str, ...]) -> None:
+    """Rebuild a damaged journal from what can be read, and say what was lost. The damaged files are kept."""
+    settings = _settings(source, defines)
+    if not isinstance(settings, JournalSettings):
+        raise StoreError("Only a journal can be repaired. For PostgreSQL, restore a backup of the database.")
+    result = asyncio.run(repair_journal(settings.directory))
+    if result is None:
+        click.echo("The journal is sound, and was left as it is.")
+        return
+    for note in result.notes:
+        click.echo(note)
+    names = queue_names(result.records)
+    for queue, numbers in result.lost.items():
+        listed = ", ".join(map(str, numbers[:_LISTED_NUMBERS])) + (", ..." if numbers[_LISTED_NUMBERS:] else "")
+        click.echo(f"Lost from {_name(names, queue)}: {len(numbers):,} (numbered {listed})")
+    click.echo(f"The repaired journal holds {result.kept:,} messages. The original is in {result.original}.")
+
+
+@_subcommand("export")
+@click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
+def export(source: str, defines: tuple[str, ...], file: Path) -> None:
+    """Write all that a store holds to a new FILE. The broker may be running."""
+    settings = _settings(source, defines)
+    if os.path.lexists(file):
+        raise StoreError(f"{file} exists already, and was left as it is")
+    if not file.parent.is_dir():
+        raise StoreError(f"There is no directory {file.parent}")
+    descriptor, unfinished = tempfile.mkstemp(".tmp", f"{file.name}.", file.parent)
+    try:
+        with open(descriptor, "wb") as output:
+            writer = ExportWriter(output)
+            writer.finish(_finished(asyncio.run(read_store(settings, writer.take, True))))
+            output.flush()
+            os.fsync(descriptor)
+        os.rename(unfinished, file)
+        OsDisk(str(file.parent)).sync()
+    finally:
+        Path(unfinished).unlink(missing_ok=True)
+    click.echo(f"Exported {writer.count:,} messages to {file}.")
+
+
+@_subcommand("import")
+@click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@click.option("--replace", "wipe", is_flag=True, help="Deletes what the store holds now.")
+def import_(source: str, defines: tuple[str, ...], file: Path, wipe: bool) -> None:
+    """Fill an empty store from the export FILE. No broker may be using it."""
+    settings = replace(_settings(source, defines, may_be_new=True), fail_if_locked=True)
+    count = check_export(file)  # before anything is changed
+    asyncio.run(_import(settings, file, wipe))
+    click.echo(f"Imported {count:,} messages.")
+
+
+async def _import(settings: _Durable, file: Path, wipe: bool) -> None:
+    def refuse_to_wait() -> None:
+        raise StoreError(f"The store is in use or out of reach: {seat.description}")
+
+    seat = open_seat(settings, 0, lambda _: None, wipe=wipe)
+    try:
+        target = await seat.acquire(refuse_to_wait)
+        if target.last_number or target.records():
+            raise StoreError(f"The store has been used: {seat.description}. To delete what it holds, add --replace.")
+        await load_export(file, target)
+    finally:
+        await seat.release()
+
+
+def _settings(source: str, defines: tuple[str, ...], may_be_new: bool = False) -> _Durable:
+    if os.path.isdir(source) or (may_be_new and not os.path.exists(source) and not source.endswith(".xml")):
+        return JournalSettings(Path(source).absolute())
+    if not os.path.exists(source):
+        raise StoreError(f"There is no file or directory {source}")
+    values = {name: value for name, _, value in (define.partition("=") for define in defines)}
+    configuration = read_configuration(source, values, os.environ)
+    if configuration.settings is None:
+        raise StoreError("\n".join(str(each) for each in configuration.findings if each.severity == "error"))
+    if isinstance(configuration.settings.store, MemorySettings):
+        raise StoreError(f"The broker of {source} keeps its messages in memory, so it has no store")
+    return configuration.settings.store
+
+
+def _finished(snapshot: Snapshot) -> Snapshot:
+    require_finished(snapshot.records)
+    return snapshot
+
+
+def _name(names: dict[int, str], queue: int) -> str:
+    name = names.get(queue, f"queue {queue}, which has lost its record")
+    return name if name.isprintable() else repr(name)

@@ -1,0 +1,124 @@
+"""The export file: a store's contents, whichever kind of store it was. docs/journal.md has the format."""
+
+import asyncio
+import os
+import struct
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import BinaryIO, Final
+
+from waystation.model.errors import StoreError
+from waystation.model.store import Store
+from waystation.store.snapshot import Snapshot, StoredMessage
+
+FORMAT: Final = 1
+_UNFINISHED_KEY: Final = b"import/unfinished"
+"""In a store from an import's first batch to its last, so that half an import is never served."""
+
+_MAGIC: Final = b"WAYSTEXP"
+_FILE_HEADER: Final = struct.Struct("<8sI")
+_BLOCK_HEADER: Final = struct.Struct("<cII")
+"""The kind, the size of the payload, and a checksum of every kind and payload so far."""
+_MESSAGE_FIELDS: Final = struct.Struct("<qqBq")
+_NUMBER: Final = struct.Struct("<q")
+
+_MESSAGE: Final = b"M"
+_GONE: Final = b"G"
+_RECORD: Final = b"R"
+_END: Final = b"E"
+
+_BATCH_BYTES: Final = 2 << 20
+
+
+class ExportWriter:
+    def __init__(self, file: BinaryIO) -> None:
+        self.count = 0
+        self._file = file
+        self._checksum = 0
+        file.write(_FILE_HEADER.pack(_MAGIC, FORMAT))
+
+    def take(self, message: StoredMessage) -> None:
+        self.count += 1
+        self._write(_MESSAGE, _MESSAGE_FIELDS.pack(*message[:4]) + message.data)
+
+    def finish(self, snapshot: Snapshot) -> None:
+        self.count -= len(snapshot.gone)
+        for number in snapshot.gone:
+            self._write(_GONE, _NUMBER.pack(number))
+        for key, value in snapshot.records.items():
+            self._write(_RECORD, _NUMBER.pack(len(key)) + key + value)
+        self._write(_END, _NUMBER.pack(snapshot.last_number) + snapshot.identity.encode())
+
+    def _write(self, kind: bytes, payload: bytes) -> None:
+        self._checksum = zlib.crc32(payload, zlib.crc32(kind, self._checksum))
+        self._file.write(_BLOCK_HEADER.pack(kind, len(payload), self._checksum))
+        self._file.write(payload)
+
+
+def is_export(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(len(_MAGIC)) == _MAGIC
+
+
+def check_export(path: Path) -> int:
+    """Reads the whole file, and returns how many messages it holds."""
+    return sum((kind == _MESSAGE) - (kind == _GONE) for kind, _ in _blocks(path))
+
+
+async def load_export(path: Path, store: Store) -> None:
+    """The store must be empty."""
+    store.put(_UNFINISHED_KEY, b"")
+    unflushed_bytes = 0
+    for kind, payload in _blocks(path):
+        (number,) = _NUMBER.unpack_from(payload)
+        if kind == _MESSAGE:
+            _, queue, priority, expiration = _MESSAGE_FIELDS.unpack_from(payload)
+            store.add(number, queue, priority, expiration, payload[_MESSAGE_FIELDS.size :])
+        elif kind == _GONE:
+            store.remove(number)
+        elif kind == _RECORD:
+            store.put(payload[_NUMBER.size : _NUMBER.size + number], payload[_NUMBER.size + number :])
+        else:
+            store.adopt_identity(payload[_NUMBER.size :].decode(), number)
+            store.delete(_UNFINISHED_KEY)
+        unflushed_bytes += len(payload)
+        if unflushed_bytes >= _BATCH_BYTES or kind == _END:
+            unflushed_bytes = 0
+            await _commit(store)
+            if store.full and kind != _END:
+                raise StoreError(f"The store has no room for all of {path}. Make room, and import it with --replace.")
+
+
+def require_finished(records: dict[bytes, bytes]) -> None:
+    if _UNFINISHED_KEY in records:
+        raise StoreError("An import into this store did not finish. Run `waystation store import --replace` again.")
+
+
+async def _commit(store: Store) -> None:
+    while True:
+        store.flush(True, lambda: None)  # which raises once the store has failed
+        await asyncio.sleep(0.001)
+        if store.durable_batch == store.open_batch - 1:
+            return
+
+
+def _blocks(path: Path) -> Iterator[tuple[bytes, bytes]]:
+    with path.open("rb") as file:
+        file_bytes = os.fstat(file.fileno()).st_size
+        magic, version = _FILE_HEADER.unpack(file.read(_FILE_HEADER.size).ljust(_FILE_HEADER.size))
+        if magic != _MAGIC:
+            raise StoreError(f"{path} was not written by `waystation store export`")
+        if version != FORMAT:
+            raise StoreError(f"{path} has export format {version}, and this Waystation reads format {FORMAT}")
+        kind, checksum, offset = b"", 0, _FILE_HEADER.size
+        while kind != _END:
+            kind, size, expected = _BLOCK_HEADER.unpack(file.read(_BLOCK_HEADER.size).ljust(_BLOCK_HEADER.size))
+            if offset + _BLOCK_HEADER.size + size > file_bytes:
+                raise StoreError(f"The export is damaged: {path}, offset {offset}: the file ends too soon")
+            payload = file.read(size)
+            checksum = zlib.crc32(payload, zlib.crc32(kind, checksum))
+            if checksum != expected:
+                raise StoreError(f"The export is damaged: {path}, offset {offset}: a block fails its checksum")
+            offset += _BLOCK_HEADER.size + size
+            yield kind, payload

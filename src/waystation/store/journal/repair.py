@@ -1,0 +1,150 @@
+"""Writes what can be salvaged to a new journal, and puts that in the damaged one's place.
+
+All happens inside the directory, which may be a mount point. The name of the new journal's folder says how far the
+exchange has got, so an interrupted repair can be finished, and no broker starts on half of it.
+"""
+
+import asyncio
+import itertools
+import os
+import shutil
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Final
+
+from waystation.model.errors import StoreError
+from waystation.model.settings.persistence import JournalSettings
+from waystation.store.journal.candidate import Candidate
+from waystation.store.journal.contents import Bodies, Contents
+from waystation.store.journal.journal import Journal
+from waystation.store.journal.layout import REPAIR_MOVING, REPAIR_READY, DamageError, Listing, epoch_name, is_own_name
+from waystation.store.journal.lock import FileLock
+from waystation.store.journal.os_disk import OsDisk
+from waystation.store.journal.reading import open_directory, read_journal
+from waystation.store.journal.runner import LoopRunner
+from waystation.store.journal.salvage import Salvage
+
+_BUILDING: Final = "repair.tmp"
+_BATCH_BYTES: Final = 2 << 20
+
+
+@dataclass
+class Repair:
+    original: Path
+    """The folder that now holds the damaged files."""
+    notes: list[str]
+    kept: int = 0
+    lost: dict[int, list[int]] = field(default_factory=dict)
+    """The numbers of the messages that are known to be lost, by queue."""
+    records: dict[bytes, bytes] = field(default_factory=dict)
+
+
+async def repair(directory: Path) -> Repair | None:
+    """Returns None, and has changed nothing, if the journal is sound."""
+    interrupted = (directory / REPAIR_READY).exists() or (directory / REPAIR_MOVING).exists()
+    disk = OsDisk(str(directory)) if interrupted else open_directory(str(directory))
+    lock = FileLock(disk.path)
+    if not lock.try_acquire():
+        raise StoreError(f"A broker is using the journal in {disk.path}. Stop it and its standbys first.")
+    try:
+        folders = (directory / f"damaged-{count}" for count in itertools.count(1))
+        original = next(folder for folder in folders if not folder.exists())
+        if interrupted:
+            original = max(directory.glob("damaged-*"), key=lambda each: (len(each.name), each), default=original)
+            result = Repair(original, [])
+        else:
+            try:
+                read_journal(disk, lambda _: None, True)
+            except DamageError:
+                result = await _rebuild(disk, original)
+            else:
+                return None
+        _exchange(directory, original)
+        if interrupted:
+            _recount(disk, result)
+        return result
+    finally:
+        lock.release()
+
+
+def _recount(disk: OsDisk, result: Repair) -> None:
+    numbers: list[int] = []
+    read_journal(disk, lambda message: numbers.append(message.number), False)
+    result.kept = len(numbers)
+    result.notes.append("An interrupted repair was finished. To see what was lost, repair a copy of the original.")
+
+
+async def _rebuild(disk: OsDisk, original: Path) -> Repair:
+    salvage = Salvage(disk)
+    result = Repair(original, salvage.notes, records=salvage.finds.records)
+    building = Path(disk.path, _BUILDING)
+    shutil.rmtree(building, ignore_errors=True)
+    building.mkdir()
+    try:
+        # Epochs go on rising, so that no standby takes the new files for more of the old.
+        listing = Listing(disk)
+        (building / epoch_name(max([0, *listing.epochs] + [epoch for epoch, _ in listing.segments]))).touch()
+        runner = LoopRunner(lambda _: None)  # the next flush raises it
+        candidate = Candidate(OsDisk(str(building)), JournalSettings.segment_bytes)
+        journal = candidate.take_over(runner, os.urandom(16).hex(), os.urandom(16).hex())
+        try:
+            await _copy(disk, salvage, journal, result)
+            await runner.drain()
+            journal.flush(False, lambda: None)
+            journal.finish()
+        finally:
+            await runner.drain()
+            journal.close()
+    except BaseException:
+        shutil.rmtree(building, ignore_errors=True)
+        raise
+    original.mkdir()
+    building.rename(building.with_name(REPAIR_READY))
+    disk.sync()
+    return result
+
+
+async def _copy(disk: OsDisk, salvage: Salvage, journal: Journal, result: Repair) -> None:
+    finds = salvage.finds
+    names = Contents()
+    names.epochs = {number: segment.epoch for number, segment in salvage.segments.items()}
+    bodies = Bodies(disk, names)
+    unflushed_bytes = 0
+    try:
+        for number in sorted(finds.messages):
+            queue, priority, expiration, size, address = finds.messages[number]
+            try:
+                journal.add(number, queue, priority, expiration, bodies.read(number, address, size, 1 << 62))
+            except DamageError:
+                result.lost.setdefault(queue, []).append(number)
+                continue
+            result.kept += 1
+            unflushed_bytes += size + 64
+            if unflushed_bytes >= _BATCH_BYTES:
+                unflushed_bytes = 0
+                journal.flush(True, lambda: None)
+                await asyncio.sleep(0.001)
+    finally:
+        bodies.close()
+    for key, value in finds.records.items():
+        journal.put(key, value)
+    journal.adopt_identity(finds.identity or journal.identity, finds.last_number)
+
+
+def _exchange(directory: Path, original: Path) -> None:
+    if (directory / REPAIR_READY).exists():
+        _move_journal(directory, original)
+        (directory / REPAIR_READY).rename(directory / REPAIR_MOVING)
+        OsDisk(str(directory)).sync()
+    _move_journal(directory / REPAIR_MOVING, directory)
+    (directory / REPAIR_MOVING).rmdir()
+    OsDisk(str(directory)).sync()
+
+
+def _move_journal(source: Path, target: Path) -> None:
+    OsDisk(str(target)).make()
+    for name in os.listdir(source):
+        if is_own_name(name):
+            (source / name).rename(target / name)
+    for folder in (target, source):
+        OsDisk(str(folder)).sync()
