@@ -10,7 +10,7 @@ def test_every_request_gets_one_reply_through_a_takeover(example, connect, end):
     active, standby = example("active-standby")
     active.start()
     standby.start(wait=False)
-    wait_until(lambda: any(word in standby.logged().lower() for word in ("as a standby", "slave mode")), "it waits", 90)
+    wait_until(lambda: any(word in standby.logged().lower() for word in ("standing by", "slave mode")), "it waits", 90)
     assert not standby.listening()
     url = f"failover:({active.url},{standby.url})?randomize=false&jms.checkForDuplicates=false"
     asker, answerer = connect(url), connect(url, TRANSACTED)

@@ -1,7 +1,10 @@
 """A broker's life: it waits for its store, serves while it holds it, and waits again if it is deposed."""
 
 import asyncio
+import gc
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Final, Literal
 
 from waystation.model import reader
@@ -11,6 +14,7 @@ from waystation.model.settings.persistence import MemorySettings
 from waystation.model.store import Store
 from waystation.model.version import PRODUCT, VERSION
 from waystation.server.term import Term
+from waystation.store.export import require_finished
 from waystation.store.seat import Seat, open_seat
 
 log: Final = logging.getLogger("waystation.server")
@@ -20,6 +24,17 @@ Role = Literal["starting", "standby", "active", "stopping"]
 
 def build_kind() -> str:
     return "interpreted" if reader.__file__.endswith(".py") else "compiled"
+
+
+@contextmanager
+def _sparing_the_collector() -> Iterator[None]:
+    """Recovery makes an object for each message of the backlog, and passes over them would find no garbage."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 class Server:
@@ -63,6 +78,7 @@ class Server:
             failure, self._failure = self._failure, None
             if isinstance(failure, DeposedError):
                 log.warning("no longer active: %s", failure)
+                gc.collect()  # a standby allocates too little to be rid of the old term's backlog otherwise
             elif failure is not None:
                 raise failure
         log.info("stopped")
@@ -82,7 +98,10 @@ class Server:
         try:
             store = await self._acquire(seat)
             if store is not None:
+                require_finished(store.records())
                 await self._serve(store)
+        except StoreError as error:
+            self._fail(error)
         finally:
             await seat.release(self._failure is None)
 
@@ -96,7 +115,8 @@ class Server:
 
     async def _serve(self, store: Store) -> None:
         self._was_active = True
-        term = Term(self.settings, store, self._fail)
+        with _sparing_the_collector():
+            term = Term(self.settings, store, self._fail)
         try:
             self.term = term
             await term.start()
@@ -111,6 +131,7 @@ class Server:
             self.active.clear()
             await term.stop()
             self.term = None
+            gc.unfreeze()
 
     def _stand_by(self) -> None:
         self.role = "standby"
