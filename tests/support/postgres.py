@@ -19,8 +19,8 @@ _SERVER = pytest.StashKey()
 
 
 class Postgres:
-    def __init__(self, programs):
-        self.programs = programs
+    def __init__(self):
+        self.programs = _programs()
         self.port = free_port()
         # PostgreSQL refuses to run as root, and its own user cannot enter pytest's folders.
         self.owner = "postgres" if os.geteuid() == 0 else None
@@ -34,6 +34,10 @@ class Postgres:
         with (self.data / "postgresql.conf").open("a") as file:
             file.write(f"listen_addresses = '127.0.0.1'\nport = {self.port}\n")
             file.write(f"unix_socket_directories = '{self.folder}'\nshared_buffers = 32MB\n")
+
+    def set_up(self):
+        self.start()
+        self.sql(f"CREATE ROLE {USER} LOGIN PASSWORD '{PASSWORD}'")
 
     def start(self):
         if not self.running:
@@ -85,10 +89,9 @@ def _session_server(config):
     """Kept in the stash: a session fixture would run once for each module that imports it."""
     pytest.importorskip("asyncpg", reason="needs asyncpg: pip install 'waystation[postgresql]'")
     if _SERVER not in config.stash:
-        server = config.stash[_SERVER] = Postgres(_programs())
+        server = config.stash[_SERVER] = Postgres()
         config.add_cleanup(server.close)
-        server.start()
-        server.sql(f"CREATE ROLE {USER} LOGIN PASSWORD '{PASSWORD}'")
+        server.set_up()
     config.stash[_SERVER].start()
     return config.stash[_SERVER]
 
@@ -103,3 +106,16 @@ def postgres(pytestconfig):
 def postgres_settings(pytestconfig):
     """An empty database of this test's own."""
     return _session_server(pytestconfig).new_database()
+
+
+def jdbc_store(settings, lease_ms=5000):
+    """The arguments of `Broker.configure` for a broker on this database."""
+    properties = {"url": f"jdbc:{settings.dsn}", "username": settings.user, "password": settings.password}
+    return {
+        "beans": '<bean id="database" class="org.apache.commons.dbcp2.BasicDataSource">'
+        + "".join(f'<property name="{name}" value="{value}"/>' for name, value in properties.items())
+        + "</bean>",
+        "body": '<persistenceAdapter><jdbcPersistenceAdapter dataSource="#database">'
+        f'<locker><lease-database-locker lockAcquireSleepInterval="{lease_ms}"/></locker>'
+        "</jdbcPersistenceAdapter></persistenceAdapter>",
+    }

@@ -89,9 +89,10 @@ async def _rebuild(disk: OsDisk, original: Path) -> Repair:
         journal = candidate.take_over(runner, os.urandom(16).hex(), os.urandom(16).hex())
         try:
             await _copy(disk, salvage, journal, result)
-            await runner.drain()
             journal.flush(False, lambda: None)
-            journal.finish()
+            await runner.drain()
+            if not journal.finish():
+                journal.tick()  # raises the cause
         finally:
             await runner.drain()
             journal.close()

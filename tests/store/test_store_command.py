@@ -1,0 +1,145 @@
+"""`waystation store`, on what real brokers stored."""
+
+import re
+import shutil
+
+import pytest
+from click.testing import CliRunner
+
+import waystation
+from tests.store.contender import Contender, in_loop
+from tests.store.test_damage import files, place_of, spoil
+from tests.support.brokers import Broker
+from tests.support.configuration import shared_store
+from tests.support.postgres import jdbc_store
+from waystation.cli.main import main
+from waystation.model.settings.persistence import JournalSettings
+
+ORDERS = [f"order number {number}" for number in range(5)]
+
+
+def store(*arguments, status=0):
+    result = CliRunner().invoke(main, ["store", *map(str, arguments)], catch_exceptions=False)
+    assert result.exit_code == status, result.output
+    return result.output
+
+
+def fill(broker):
+    with waystation.connect(broker.url, client_id="reader") as client:
+        client.consume("topic://news", durable="all").close()
+        client.send("topic://news", "extra")
+        for order in ORDERS:
+            client.send("orders", order)
+
+
+def assert_serves_it(broker):
+    with waystation.connect(broker.start().url, client_id="reader") as client:
+        assert [message.body for message in client.browse("orders")] == ORDERS
+        assert client.consume("topic://news", durable="all").receive(30).body == "extra"
+    broker.stop()
+
+
+@pytest.fixture(scope="module")
+def filled(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("filled")
+    broker = Broker("filler", folder / "broker").configure(shared_store(folder / "store"))
+    try:
+        fill(broker.start())
+    finally:
+        broker.stop()
+    return folder / "store"
+
+
+@pytest.fixture
+def journal(filled, tmp_path):
+    return shutil.copytree(filled, tmp_path / "store")
+
+
+@pytest.fixture
+def export(journal, tmp_path):
+    assert "Exported 6 messages" in store("export", journal, tmp_path / "backup")
+    return tmp_path / "backup"
+
+
+def test_inspect_shows_what_each_destination_holds_and_changes_nothing(journal):
+    before, output = files(journal), store("inspect", journal)
+    assert re.search(r" 5 +[\d,]+  queue://orders\n +1 +[\d,]+  topic://news \(durable reader:all\)\n", output)
+    assert "sound: 6 messages" in store("verify", journal)
+    assert files(journal) == before
+
+
+def test_verify_names_the_damage_and_repair_the_loss(journal):
+    path, offset = place_of(journal, ORDERS[2].encode())
+    spoil(path, offset)
+    assert re.search(rf"{path}, offset \d+.*store repair", store("verify", journal, status=1))
+    assert "Lost from queue://orders: 1 " in store("repair", journal)
+    assert "sound: 5 messages" in store("verify", journal)
+    assert "left as it is" in store("repair", journal)
+
+
+def test_export_moves_a_store_to_postgresql_and_back(journal, export, new_broker, postgres_settings, tmp_path):
+    database = new_broker("database").configure(**jdbc_store(postgres_settings))
+    assert "There is no store" in store("inspect", database.config, status=1)
+    assert "Imported 6 messages" in store("import", database.config, export)
+    assert_serves_it(database)
+    assert "sound: 6 messages" in store("verify", database.config)
+    assert "Only a journal" in store("repair", database.config, status=1)
+
+    store("export", database.config, tmp_path / "again")
+    back = new_broker("back")
+    store("import", back.config, tmp_path / "again")
+    assert_serves_it(back)
+    identities = {store("inspect", each).splitlines()[0] for each in (journal, database.config, back.config)}
+    assert len(identities) == 1
+
+
+def test_running_broker_can_be_exported_but_not_repaired_or_replaced(journal, new_broker, tmp_path):
+    broker = new_broker().configure(shared_store(journal)).start()
+    assert "Exported 6 messages" in store("export", broker.config, tmp_path / "live")
+    assert "A broker is using" in store("repair", journal, status=1)
+    assert "in use" in store("import", journal, tmp_path / "live", "--replace", status=1)
+
+
+def test_nothing_is_overwritten_unasked(journal, export):
+    assert "exists already" in store("export", journal, export, status=1)
+    assert "--replace" in store("import", journal, export, status=1)
+    store("import", journal, export, "--replace")
+    assert "sound: 6 messages" in store("verify", journal)
+
+
+@pytest.mark.parametrize(
+    ("change", "complaint"),
+    [
+        (lambda data: data[:-1], "ends too soon"),
+        (lambda data: data[:14], "ends too soon"),
+        (lambda data: data.replace(b"order number 3", b"order number 4"), "fails its checksum"),
+        (lambda data: data[:8] + b"\x02" + data[9:], "has export format 2"),
+        (lambda data: b"", "was not written by"),
+    ],
+)
+def test_bad_export_is_refused_before_the_store_is_touched(journal, export, change, complaint):
+    assert "sound: 6 messages" in store("verify", export)
+    export.write_bytes(change(export.read_bytes()))
+    before = files(journal)
+    assert complaint in store("import", journal, export, "--replace", status=1)
+    assert files(journal) == before
+
+
+def test_half_an_import_is_never_served(journal, new_broker):
+    @in_loop
+    async def leave_the_mark():
+        importer = await Contender(JournalSettings(journal)).master()
+        importer.store.put(b"import/unfinished", b"")
+
+    leave_the_mark()
+    assert "did not finish" in store("verify", journal, status=1)
+    broker = new_broker().configure(shared_store(journal)).start(wait=False)
+    assert broker.process.wait(60) == 1
+    assert "An import into this store did not finish" in broker.logged()
+
+
+def test_mistakes_get_a_plain_message(tmp_path, new_broker):
+    assert "There is no journal in" in store("inspect", tmp_path, status=1)
+    assert "There is no file or directory" in store("verify", tmp_path / "absent", status=1)
+    assert "in memory" in store("inspect", new_broker().configure(attributes='persistent="false"').config, status=1)
+    assert "There is no directory" in store("export", tmp_path, tmp_path / "absent" / "file", status=1)
