@@ -12,6 +12,8 @@ Acceptor = Callable[[Transport], Outlet]
 def acceptor(protocol: str, listener: Listener) -> Acceptor:
     if protocol == "openwire":
         return _openwire(listener)
+    if protocol == "stomp":
+        return _stomp(listener)
     raise StartError(f"The listener {listener.settings.name!r} speaks {protocol}, which this broker does not serve")
 
 
@@ -30,3 +32,9 @@ def _openwire(listener: Listener) -> Acceptor:
         return channel
 
     return accept
+
+
+def _stomp(listener: Listener) -> Acceptor:
+    from waystation.protocols.stomp.connection import StompConnection
+
+    return lambda transport: StompConnection(listener, transport)

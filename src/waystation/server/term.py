@@ -24,9 +24,7 @@ class Term:
             settings.data_directory / settings.name / "tmp_storage", settings.usage.temp_limit_bytes
         )
         self.broker = Broker(settings, self.host.turn, self._spool)
-        self.ports = [
-            Port(self.host, self.broker, each) for each in settings.transport_connectors if each.protocol != "stomp"
-        ]
+        self.ports = [Port(self.host, self.broker, each) for each in settings.transport_connectors]
 
     async def start(self) -> None:
         for port in self.ports:

@@ -1,0 +1,38 @@
+"""Bodies for the protocols that carry only bytes. Their text is UTF-8, and a JMS message's is Java's variant of it."""
+
+import struct
+from typing import Final
+
+from waystation.model.body import body_bytes
+from waystation.model.errors import PeerError
+from waystation.model.java_text import decode_text, encode_text
+from waystation.model.message import TEXT, Message
+
+_FOUR_BYTE_LEADS: Final = (b"\xf0", b"\xf1", b"\xf2", b"\xf3", b"\xf4")
+
+
+def utf8_message(raw: bytes) -> Message:
+    """A text message. Bytes that are not UTF-8 are kept as they came."""
+    if b"\0" in raw or not (raw.isascii() or all(lead not in raw for lead in _FOUR_BYTE_LEADS)):
+        raw = _as_java(raw)
+    message = Message(TEXT)
+    message.content = struct.pack(">i", len(raw)) + raw
+    return message
+
+
+def _as_java(raw: bytes) -> bytes:
+    try:
+        return encode_text(raw.decode())
+    except UnicodeDecodeError:
+        return raw
+
+
+def utf8_body(message: Message) -> bytes:
+    """The body of a text message. Raises PeerError if it cannot be inflated."""
+    raw = body_bytes(message)[4:]
+    if raw.isascii() or (b"\xed" not in raw and b"\xc0" not in raw):
+        return raw
+    try:
+        return decode_text(raw).encode("utf-8", "replace")
+    except PeerError:
+        return raw

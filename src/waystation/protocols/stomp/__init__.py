@@ -1,0 +1,1 @@
+"""STOMP, mapped onto JMS as ActiveMQ maps it."""

@@ -1,0 +1,203 @@
+"""A STOMP subscription: it writes MESSAGE frames, and remembers which of them await an ACK."""
+
+from __future__ import annotations
+
+from typing import Final
+
+from mypy_extensions import i64
+
+from waystation.core.consumer import Consumer, Sink
+from waystation.model.destination import NOWHERE, Destination
+from waystation.model.errors import PeerError, RefusedError
+from waystation.model.ids import ConsumerId, MessageId
+from waystation.model.infos import ConsumerInfo
+from waystation.model.message import BYTES, Message
+from waystation.model.turn import Chore, Outlet
+from waystation.protocols.stomp.destinations import Destinations
+from waystation.protocols.stomp.mapping import INT_LIMIT, checked_text, number, optional_headers, to_body
+from waystation.wire.stomp.frames import END, V1_0, V1_2, Frame, encode_frame, escape, header_lines
+
+_QUEUE_PREFETCH: Final = 1000
+_TOPIC_PREFETCH: Final = 32767
+_DURABLE_PREFETCH: Final = 100
+_BROWSER_PREFETCH: Final = 500
+
+
+class Delivery:
+    def __init__(self, subscription: Subscription, serial: int, key: str, message_id: MessageId) -> None:
+        self.subscription = subscription
+        self.serial = serial
+        self.key = key
+        """What an ACK calls it: the `ack` header in 1.2, and before that the message id, which may recur."""
+        self.message_id = message_id
+
+
+class Unacknowledged:
+    """One connection's deliveries that an ACK or a NACK may name."""
+
+    def __init__(self) -> None:
+        self.serial = 0
+        self._by_key: dict[str, list[Delivery]] = {}
+
+    def add(self, delivery: Delivery) -> None:
+        delivery.subscription.unacknowledged[delivery.serial] = delivery
+        namesakes = self._by_key.get(delivery.key)
+        if namesakes is None:
+            self._by_key[delivery.key] = [delivery]
+        else:
+            namesakes.append(delivery)
+
+    def find(self, key: str, subscription_id: str | None) -> Delivery | None:
+        for delivery in self._by_key.get(key, []):
+            if subscription_id is None or subscription_id == delivery.subscription.id:
+                return delivery
+        return None
+
+    def remove(self, delivery: Delivery) -> None:
+        del delivery.subscription.unacknowledged[delivery.serial]
+        namesakes = self._by_key.pop(delivery.key)
+        if len(namesakes) > 1:
+            namesakes.remove(delivery)
+            self._by_key[delivery.key] = namesakes
+
+    def restore(self, deliveries: list[Delivery]) -> None:
+        """After an ABORT they may be acknowledged again, in their first order."""
+        live = [delivery for delivery in deliveries if not delivery.subscription.consumer().closed]
+        for delivery in live:
+            self.add(delivery)
+        for subscription in {delivery.subscription for delivery in live}:
+            waiting = subscription.unacknowledged
+            subscription.unacknowledged = {serial: waiting[serial] for serial in sorted(waiting)}
+
+
+class Subscription(Sink):
+    def __init__(
+        self, outlet: Outlet, version: i64, destinations: Destinations, ledger: Unacknowledged, headers: dict[str, str]
+    ) -> None:
+        self.id = headers.get("id")
+        self.cumulative = headers.get("ack") == "client"
+        self.automatic = not self.cumulative and headers.get("ack") != "client-individual"
+        self.unacknowledged: dict[int, Delivery] = {}
+        self._outlet = outlet
+        self._version = version
+        self._destinations = destinations
+        self._ledger = ledger
+        self._consumer: Consumer | None = None
+        self._id_line = "" if self.id is None else header_lines({"subscription": self.id}, version)
+        self._source = NOWHERE
+        self._opening = ""
+        """The first lines of a frame from `_source`."""
+        self._written: MessageId | None = None
+        self._damaged: list[tuple[MessageId, str]] = []
+        self._settling = Chore(self.settle)
+
+    def start(self, consumer: Consumer) -> None:
+        self._consumer = consumer
+        if consumer.prefetch == 0:
+            consumer.set_prefetch(1)  # STOMP cannot pull
+
+    def consumer(self) -> Consumer:
+        assert self._consumer is not None
+        return self._consumer
+
+    def deliver(self, consumer: Consumer, message: Message) -> None:
+        shared_id, version = message.message_id, self._version
+        message_id = MessageId(shared_id.producer, shared_id.sequence, shared_id.broker_sequence)
+        headers = optional_headers(message, self._destinations)
+        try:
+            body = to_body(message)
+        except PeerError as error:
+            self._damaged.append((message_id, str(error)))
+            self._outlet.turn.soon(self._settling)
+            return
+        if message.destination.raw != self._source.raw:
+            self._source = message.destination
+            source = escape(self._destinations.spell(self._source), version)
+            self._opening = f"MESSAGE\ndestination:{source}\n{self._id_line}"
+        id_text = str(shared_id)
+        rest = header_lines(headers, version) if headers else ""
+        if message.kind == BYTES or b"\0" in body:
+            rest += f"content-length:{len(body)}\n"
+        if self.automatic:
+            self._written = message_id
+            self._outlet.turn.soon(self._settling)
+        else:
+            ledger = self._ledger
+            ledger.serial += 1
+            key = str(ledger.serial) if version == V1_2 else id_text
+            ledger.add(Delivery(self, ledger.serial, key, message_id))
+            if version == V1_2:
+                rest += f"ack:{key}\n"
+        head = (
+            f"{self._opening}message-id:{escape(id_text, version)}\nexpires:{message.expiration}\n"
+            f"priority:{message.priority}\ntimestamp:{message.timestamp}\n{rest}\n"
+        )
+        writer = self._outlet.writer
+        writer.raw(head.encode("utf-8", "replace"))
+        writer.raw(body)
+        writer.raw(END)
+        self._outlet.touch()
+
+    def end(self, consumer: Consumer) -> None:
+        source = self._destinations.spell(consumer.info.destination)
+        headers = {"destination": source, "subscription": self.id or "", "message-id": "0", "browser": "end"}
+        self._outlet.writer.raw(encode_frame(Frame("MESSAGE", headers), self._version))
+        self._outlet.touch()
+
+    def settle(self) -> None:
+        """Does what must not happen in the middle of a queue's dispatch."""
+        consumer = self.consumer()
+        if consumer.closed:
+            return
+        while self._damaged:
+            message_id, cause = self._damaged.pop(0)
+            consumer.poison(message_id, message_id, cause)
+        written, self._written = self._written, None
+        if written is not None:
+            consumer.acknowledge(None, written)
+
+    def covered_by(self, newest: Delivery) -> list[Delivery]:
+        """What an ACK of this delivery settles."""
+        if not self.cumulative:
+            return [newest]
+        covered: list[Delivery] = []
+        for delivery in self.unacknowledged.values():
+            covered.append(delivery)
+            if delivery is newest:
+                break
+        return covered
+
+
+def consumer_info(consumer_id: ConsumerId, source: Destination, headers: dict[str, str], version: i64) -> ConsumerInfo:
+    """What a SUBSCRIBE frame asks for."""
+    info = ConsumerInfo(consumer_id, source)
+    # ActiveMQ finds a setter by the capitalised name, and older documents spell these in lower case.
+    options = {name[9:].lower(): value for name, value in headers.items() if name.startswith("activemq.")}
+    info.browser = headers.get("browser") == "true" or _flag(options, "browser")
+    if info.browser and version == V1_0:
+        raise RefusedError("Queue Browser feature only valid for Stomp v1.1+ clients!")
+    if "subscriptionname" in options:
+        info.subscription_name = checked_text(options["subscriptionname"])
+    if info.browser:
+        info.prefetch = _BROWSER_PREFETCH
+    elif source.is_queue:
+        info.prefetch = _QUEUE_PREFETCH
+    else:
+        info.prefetch = _TOPIC_PREFETCH if info.subscription_name is None else _DURABLE_PREFETCH
+    if "prefetchsize" in options:
+        info.prefetch = max(number("activemq.prefetchSize", options["prefetchsize"], INT_LIMIT), 1)
+    info.priority = number("activemq.priority", options.get("priority", "0"), 128)
+    limit = options.get("maximumpendingmessagelimit", "0")
+    info.pending_limit = number("activemq.maximumPendingMessageLimit", limit, INT_LIMIT)
+    info.exclusive = _flag(options, "exclusive")
+    info.no_local = _flag(options, "nolocal")
+    info.retroactive = _flag(options, "retroactive")
+    selector = headers.get("selector", "")
+    info.selector = checked_text(
+        f"convert_string_expressions:{selector}" if selector.strip() else options.get("selector", "")
+    )
+    return info
+
+
+def _flag(options: dict[str, str], name: str) -> bool:
+    return options.get(name, "").strip().lower() == "true"
