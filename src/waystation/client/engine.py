@@ -106,9 +106,7 @@ class Engine:
         if self.untidy:
             self.tidy()
         if self._with_acks:
-            for subscription in self._with_acks:
-                subscription.write_acks()
-            self._with_acks.clear()
+            self._write_acks()
         outbox.urgent = False
         if outbox.writer.size() == 0:
             return []
@@ -187,6 +185,7 @@ class Engine:
             if old.abandoned and old.info.destination == info.destination and not info.browser:
                 old.closing = True  # or it would sit on messages that its successor is meant to get
         self.tidy()
+        self._write_acks()  # or a browse would show what has just been acknowledged
         info.consumer_id = ConsumerId(self.id.value, 1, self.next_number())
         info.client_id = self.client_id
         subscription = Subscription(info, self.outbox, self.settings, self._audit)
@@ -237,6 +236,11 @@ class Engine:
             if subscription.should_close():
                 del self._subscriptions[key]
                 subscription.close(ClosedError("the consumer is closed"))
+
+    def _write_acks(self) -> None:
+        for subscription in self._with_acks:
+            subscription.write_acks()
+        self._with_acks.clear()
 
     # What the broker says
 
