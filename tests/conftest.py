@@ -9,6 +9,7 @@ from hypothesis import HealthCheck, settings
 
 from tests.support.brokers import ActiveMq, Broker
 from tests.support.cable import Cable
+from tests.support.certificates import Authority
 from tests.support.jms import Client, java
 
 pytest_plugins = ["waystation.pytest_plugin"]  # for a checkout that is not installed
@@ -114,3 +115,8 @@ def cable_to():
 def name():
     """A destination name that no other test uses."""
     return f"t{uuid.uuid4().hex[:10]}"
+
+
+@pytest.fixture(scope="session")
+def authority(tmp_path_factory):
+    return Authority(tmp_path_factory.mktemp("authority"))

@@ -150,7 +150,7 @@ def _read(file: str | os.PathLike[str], properties: Mapping[str, object]) -> Bro
     from waystation.config.reader import read_configuration
 
     defines = {name: str(value) for name, value in properties.items()}
-    settings, findings, _ = read_configuration(os.fspath(file), defines, os.environ, "off")
+    settings, findings, *_ = read_configuration(os.fspath(file), defines, os.environ, "off")
     if settings is None:
         raise ConfigurationError("\n".join(str(finding) for finding in findings if finding.severity == "error"))
     for finding in findings:

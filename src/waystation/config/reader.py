@@ -23,6 +23,8 @@ class Configuration(NamedTuple):
     """None if any finding is an error."""
     findings: tuple[Finding, ...]
     places: Places
+    files: frozenset[Path]
+    """Those that were read, or looked for."""
 
 
 def read_configuration(
@@ -30,6 +32,7 @@ def read_configuration(
 ) -> Configuration:
     """`source` is a path, `xbean:PATH` or `xbean:file:PATH`; `console` is `HOST:PORT` or `off`."""
     places: Places = {}
+    files: set[Path] = set()
     settings: BrokerSettings | None = None
     if source is None and not os.path.exists(DEFAULT_FILE):
         findings = Findings()
@@ -37,7 +40,7 @@ def read_configuration(
     else:
         file = DEFAULT_FILE if source is None else _file(source)
         spring = Spring(file, defines, environment)
-        findings = spring.findings
+        findings, files = spring.findings, spring.files
         root = load(file, Place(str(file)), findings)
         if root is not None and root.name in ("configuration", "core"):
             from waystation.config.artemis import read_artemis
@@ -45,7 +48,7 @@ def read_configuration(
             settings = read_artemis(root, spring, console, places)
         elif root is not None:
             settings = read_activemq(root, spring, console, places)
-    return Configuration(None if findings.failed else settings, findings.in_order(), places)
+    return Configuration(None if findings.failed else settings, findings.in_order(), places, frozenset(files))
 
 
 def _file(source: str) -> Path:

@@ -30,7 +30,7 @@ class Port:
         self._host = host
         self._server: asyncio.Server | None = None
         self._accept: Acceptor | None = None
-        self._handshakes: Handshakes | None = None
+        self.handshakes: Handshakes | None = None
         self._quiet_until_ms = 0
 
     async def bind(self) -> None:
@@ -39,10 +39,10 @@ class Port:
         self._accept = acceptor(settings.protocol, self.listener)
         if settings.tls:
             context = listening_context(self.listener.broker.settings.ssl_context, settings)
-            self._handshakes = Handshakes(context, self._new_socket, settings.name)
+            self.handshakes = Handshakes(context, self._new_socket, settings.name)
         try:
             self._server = await self._host.loop.create_server(
-                self._handshakes.new_protocol if self._handshakes else self._new_socket,
+                self.handshakes.new_protocol if self.handshakes else self._new_socket,
                 settings.host,
                 settings.port,
                 backlog=_BACKLOG,
@@ -66,8 +66,8 @@ class Port:
         """Connections that are open stay."""
         if self._server is not None:
             self._server.close()
-        if self._handshakes is not None:
-            self._handshakes.cancel()
+        if self.handshakes is not None:
+            self.handshakes.cancel()
 
     def _new_socket(self) -> Socket:
         return Socket(self._host, self.sockets, self._start)

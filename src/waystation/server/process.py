@@ -5,32 +5,47 @@ import contextlib
 import gc
 import signal
 import sys
+from collections.abc import Callable
 from typing import Final
 
-from waystation.model.settings.broker import BrokerSettings
+from waystation.config.reader import Configuration
+from waystation.server.reload import Reloader, warn_if_open
 from waystation.server.server import Server
 
 _GC_THRESHOLDS: Final = (20_000, 20, 20)
 """Messages die by reference count, so the collector rarely finds anything; a backlog makes each of its passes long."""
 
 
-def run_process(settings: BrokerSettings) -> None:
+def run_process(first: Configuration, read: Callable[[], Configuration]) -> None:
+    """`read` reads the configuration again."""
     gc.set_threshold(*_GC_THRESHOLDS)
     if sys.platform == "win32":
         with contextlib.suppress(KeyboardInterrupt):
-            asyncio.run(Server(settings).run())
+            asyncio.run(_serve(first, read))
         return
     import uvloop
 
     _allow_many_sockets()
-    uvloop.run(_serve(settings))
+    uvloop.run(_serve(first, read))
 
 
-async def _serve(settings: BrokerSettings) -> None:
-    server = Server(settings)
-    for number in (signal.SIGTERM, signal.SIGINT):
-        asyncio.get_running_loop().add_signal_handler(number, server.stop)
-    await server.run()
+async def _serve(first: Configuration, read: Callable[[], Configuration]) -> None:
+    assert first.settings is not None
+    warn_if_open(first.settings)
+    server = Server(first.settings)
+    reloader = Reloader(server, first, read)
+    if sys.platform != "win32":
+        for number, handler in {
+            signal.SIGTERM: server.stop,
+            signal.SIGINT: server.stop,
+            signal.SIGHUP: reloader.ask,
+        }.items():
+            asyncio.get_running_loop().add_signal_handler(number, handler)
+    reloading = asyncio.create_task(reloader.run())
+    try:
+        await server.run()
+    finally:
+        reloading.cancel()
 
 
 def _allow_many_sockets() -> None:

@@ -1,0 +1,147 @@
+"""Applies a changed configuration to a running broker: on SIGHUP, or when a watched file changes."""
+
+import asyncio
+import contextlib
+import dataclasses
+import logging
+import os
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Final
+
+from waystation.config.listeners import is_loopback
+from waystation.config.reader import Configuration
+from waystation.model.settings.broker import BrokerSettings
+from waystation.server.errors import StartError
+from waystation.server.server import Server
+from waystation.server.tls import listening_context
+
+log: Final = logging.getLogger("waystation.config")
+
+_LEVELS: Final = {"error": logging.ERROR, "warning": logging.WARNING, "note": logging.INFO}
+_USERS_PERIOD_MS: Final = 1000
+_SHORTEST_PERIOD_MS: Final = 100
+_RELOADED: Final = (
+    "network_connectors",
+    "policies",
+    "destinations",
+    "virtual_topics",
+    "composite_destinations",
+    "mirrored_queue",
+    "ssl_context",
+)
+_RELOADED_PLUGINS: Final = ("authentication", "authorization", "runtime_configuration_period_ms")
+
+
+def log_findings(configuration: Configuration) -> None:
+    for finding in configuration.findings:
+        log.log(_LEVELS[finding.severity], "%s", finding)
+
+
+def warn_if_open(settings: BrokerSettings) -> None:
+    exposed = [
+        repr(each.name)
+        for each in settings.transport_connectors
+        if not (is_loopback(each.host) or (each.tls and each.need_client_auth))
+    ]
+    if exposed and settings.plugins.authentication is None:
+        log.warning(
+            "there is no authentication, and the broker listens beyond loopback (%s): anyone who can reach it may "
+            "send, read and delete messages; add a <simpleAuthenticationPlugin> or a <jaasAuthenticationPlugin>",
+            ", ".join(exposed),
+        )
+
+
+def merge(running: BrokerSettings, read: BrokerSettings) -> BrokerSettings:
+    """The running settings, with those that can change taken from the new ones."""
+    taken = {name: getattr(read, name) for name in _RELOADED}
+    if not (read.ssl_context and read.ssl_context.key) and any(each.tls for each in running.transport_connectors):
+        del taken["ssl_context"]  # a listener that the file has dropped runs on, and needs its key
+    plugins = dataclasses.replace(running.plugins, **{name: getattr(read.plugins, name) for name in _RELOADED_PLUGINS})
+    return dataclasses.replace(running, plugins=plugins, **taken)
+
+
+def differences(first: BrokerSettings, second: BrokerSettings) -> str:
+    names = [
+        field.name.replace("_", " ")
+        for ours, theirs in ((first, second), (first.plugins, second.plugins))
+        for field in dataclasses.fields(ours)
+        if field.name != "plugins" and getattr(ours, field.name) != getattr(theirs, field.name)
+    ]
+    return ", ".join(names)
+
+
+class Reloader:
+    def __init__(self, server: Server, first: Configuration, read: Callable[[], Configuration]) -> None:
+        self._server = server
+        self._read = read
+        self._files = first.files
+        self._stamps = _stamps(first.files)
+        self._asked = asyncio.Event()
+
+    def ask(self) -> None:
+        self._asked.set()
+
+    async def run(self) -> None:
+        while True:
+            plugins = self._server.settings.plugins
+            period_ms = plugins.runtime_configuration_period_ms
+            users = plugins.authentication.reloaded_files if plugins.authentication else ()
+            waits_ms = [max(period_ms, _SHORTEST_PERIOD_MS)] if period_ms else []
+            waits_ms += [_USERS_PERIOD_MS] if users else []
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(min(waits_ms) / 1000 if waits_ms else None):
+                    await self._asked.wait()
+            asked = self._asked.is_set()
+            self._asked.clear()
+            try:
+                stamps = await asyncio.to_thread(_stamps, self._files)
+                changed = {file for file, stamp in stamps.items() if stamp != self._stamps.get(file)}
+                everything = asked or bool(period_ms and changed)
+                if everything or not changed.isdisjoint(users):
+                    self._stamps = stamps
+                    self._reload(await asyncio.to_thread(self._read), everything)
+            except Exception:
+                log.exception("a fault of Waystation's own stopped a reload")
+
+    def _reload(self, configuration: Configuration, everything: bool) -> None:
+        running, read = self._server.settings, configuration.settings
+        self._files = configuration.files if read else self._files | configuration.files
+        if everything or read is None:
+            log_findings(configuration)
+        if read is None:
+            log.error("the configuration is not reloaded, and nothing has changed")
+            return
+        if not everything:
+            # Only the users' files are watched, so an edit that drops the plugin must wait for SIGHUP.
+            users = read.plugins.authentication or running.plugins.authentication
+            read = dataclasses.replace(running, plugins=dataclasses.replace(running.plugins, authentication=users))
+        settings = merge(running, read)
+        try:
+            self._apply(settings)
+        except StartError as error:
+            log.error("the configuration is not reloaded, and nothing has changed: %s", error)
+            return
+        if left := differences(settings, read):
+            log.warning("these changes need a restart: %s", left)
+        if running.plugins.authentication is not None:
+            warn_if_open(settings)
+        log.info("the configuration is reloaded; changed: %s", differences(running, settings) or "nothing")
+
+    def _apply(self, settings: BrokerSettings) -> None:
+        term = self._server.term
+        if term is not None:
+            secure = [(port.handshakes, port.listener.settings) for port in term.ports if port.handshakes]
+            for handshakes, context in [(each, listening_context(settings.ssl_context, its)) for each, its in secure]:
+                handshakes.context = context
+            term.host.tell(lambda: term.broker.configure(settings))
+        self._server.settings = settings
+
+
+def _stamps(files: Iterable[Path]) -> dict[Path, object]:
+    stamps: dict[Path, object] = {}
+    for file in files:
+        with contextlib.suppress(OSError, ValueError):  # one that is being replaced counts once it is back
+            status = os.stat(file)
+            stamps[file] = status.st_mtime_ns, status.st_size, status.st_ino
+    return stamps

@@ -1,0 +1,38 @@
+import pytest
+
+from waystation.config.reader import read_configuration
+
+LISTENER = '<transportConnectors><transportConnector name="main" uri="{}"/></transportConnectors>'
+
+
+class Folder:
+    """Writes and reads an activemq.xml whose beans start on line 2, its broker on 3, and the broker's body on 4."""
+
+    def __init__(self, path):
+        self.path = path
+
+    def write(self, body="", attributes="", beans="", uri="tcp://127.0.0.1:61616", file="activemq.xml"):
+        text = f"<beans>\n{beans}\n<broker {attributes}>\n{body}\n{LISTENER.format(uri)}</broker></beans>"
+        return self.put(file, text)
+
+    def put(self, name, text):
+        (self.path / name).parent.mkdir(parents=True, exist_ok=True)
+        (self.path / name).write_text(text, encoding="utf-8")
+        return self.path / name
+
+    def read(self, *parts, defines=(), environment=(), **named):
+        return read_configuration(str(self.write(*parts, **named)), dict(defines), dict(environment))
+
+    def settings(self, *parts, **named):
+        configuration = self.read(*parts, **named)
+        assert said(configuration, "error", "warning") == ""
+        return configuration.settings
+
+
+def said(configuration, *severities):
+    return "\n".join(f"{each.line}: {each.text}" for each in configuration.findings if each.severity in severities)
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return Folder(tmp_path)

@@ -1,0 +1,53 @@
+"""Key stores as keytool and OpenSSL write them."""
+
+import shlex
+import subprocess
+
+from tests.config.conftest import said
+from tests.support.certificates import PASSWORD
+from tests.support.needs import need_program
+from waystation.server.tls import listening_context
+
+URI = "ssl://127.0.0.1:61617"
+
+
+def context(key_store, password=PASSWORD):
+    return f'<sslContext><sslContext keyStore="{key_store}" keyStorePassword="{password}"/></sslContext>'
+
+
+def test_pem_and_pkcs12_give_the_same_key(folder, authority):
+    store = authority.issue("broker")
+    pem = folder.path / "key.pem"
+    pem.write_bytes((authority.pem.read_bytes() + store.with_suffix(".pem").read_bytes()).replace(b"\n", b"\r\n"))
+    stores = folder.settings(context(store), uri=URI).ssl_context
+    assert folder.settings(context("key.pem"), uri=URI).ssl_context == stores
+    assert stores.chain.count(b"BEGIN CERTIFICATE") == 2
+    assert "PRIVATE" not in repr(stores)
+
+
+def test_a_wrong_password_is_named_but_not_shown(folder, authority):
+    errors = said(folder.read(context(authority.issue("broker"), "hunter2"), uri=URI), "error")
+    assert errors.startswith("4: keyStore: cannot open")
+    assert "the password is wrong" in errors
+    assert "hunter2" not in errors
+
+
+def test_a_store_without_a_key_is_refused(folder, authority):
+    assert "holds no private key" in said(folder.read(context(authority.pem), uri=URI), "error")
+
+
+def test_client_certificates_need_a_trust_store(folder, authority):
+    configuration = folder.read(context(authority.issue("broker")), uri=f"{URI}?needClientAuth=true")
+    assert "refuses every client" in said(configuration, "warning")
+
+
+def test_the_keytool_line_that_is_shown_for_jks_makes_a_store_that_works(folder):
+    keytool = need_program("keytool", "default-jdk-headless")
+    options = f"-genkeypair -keyalg EC -dname CN=broker -storetype JKS -storepass {PASSWORD} -keypass {PASSWORD}"
+    subprocess.run([keytool, *options.split(), "-keystore", folder.path / "my broker.ks"], check=True)
+    errors = said(folder.read(context("my broker.ks"), uri=URI), "error")
+    line = shlex.split(errors[errors.index("keytool -") :])
+    subprocess.run([*line, "-srcstorepass", PASSWORD, "-deststorepass", PASSWORD], check=True)
+    stores = folder.settings(context("my broker.ks.p12"), uri=URI).ssl_context
+    assert stores.chain.count(b"BEGIN CERTIFICATE") == 1
+    listening_context(stores)

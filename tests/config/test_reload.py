@@ -1,0 +1,89 @@
+"""Changing the configuration of a running broker."""
+
+import signal
+
+import pytest
+
+import waystation
+from tests.support.certificates import Authority
+from tests.support.ports import free_port
+from tests.support.waiting import wait_until
+from waystation.server.reload import warn_if_open
+
+JAAS = "org.apache.activemq.jaas"
+
+
+def plugins(*users, writable=">", more=""):
+    entries = "".join(f'<authenticationUser username="{name}" password="pw-{name}" groups="all"/>' for name in users)
+    return f"""<plugins>{more}<simpleAuthenticationPlugin><users>{entries}</users></simpleAuthenticationPlugin>
+        <authorizationPlugin><map><authorizationMap><authorizationEntries>
+        <authorizationEntry topic=">" read="all" admin="all"/><authorizationEntry queue=">" read="all" admin="all"/>
+        <authorizationEntry queue="{writable}" write="all"/>
+        </authorizationEntries></authorizationMap></map></authorizationPlugin></plugins>"""
+
+
+def log_in(broker, user):
+    return waystation.connect(broker.url, user=user, password=f"pw-{user}", timeout=10)
+
+
+def gets_in(broker, user):
+    try:
+        log_in(broker, user).close()
+    except waystation.SecurityError:
+        return False
+    return True
+
+
+def test_sighup_changes_users_and_rules_without_dropping_a_client(new_broker):
+    broker = new_broker().configure(plugins("ann", "bob")).start()
+    with log_in(broker, "ann") as ann:
+        ann.send("old", "allowed")
+        broker.configure(plugins("ann", "eve", writable="new"), 'advisorySupport="false"').signal(signal.SIGHUP)
+        broker.await_log("reloaded; changed: authentication, authorization")
+        ann.send("new", "allowed")
+        with pytest.raises(waystation.SecurityError):
+            ann.send("old", "refused")
+    assert (gets_in(broker, "eve"), gets_in(broker, "bob")) == (True, False)
+    assert "these changes need a restart: advisory support" in broker.logged()
+    assert "pw-" not in broker.logged()
+
+
+def test_the_plugin_watches_the_file_and_a_bad_one_changes_nothing(new_broker):
+    watch = '<runtimeConfigurationPlugin checkPeriod="100"/>'
+    broker = new_broker().configure(plugins("ann", more=watch)).start()
+    broker.configure(plugins("bob", more=watch), 'persistent="perhaps"')
+    broker.await_log("persistent: expected true or false")
+    broker.await_log("not reloaded, and nothing has changed")
+    assert (gets_in(broker, "ann"), gets_in(broker, "bob")) == (True, False)
+    broker.configure(plugins("bob", more=watch))
+    wait_until(lambda: gets_in(broker, "bob"), "the mended file is applied")
+
+
+def test_a_login_module_with_reload_follows_its_users_file(new_broker):
+    broker = new_broker().configure('<plugins><jaasAuthenticationPlugin configuration="a"/></plugins>')
+    (broker.folder / "login.config").write_text(f"a {{ {JAAS}.PropertiesLoginModule required reload=true; }};")
+    (broker.folder / "group").write_text("")
+    (broker.folder / "user").write_text("ann=pw-ann")
+    assert not gets_in(broker.start(), "bob")
+    (broker.folder / "user").write_text("ann=pw-ann\nbob=pw-bob")
+    wait_until(lambda: gets_in(broker, "bob"), "the new user is known")
+
+
+def test_sighup_renews_a_certificate(new_broker, authority, tmp_path):
+    broker, url = new_broker(), f"ssl://127.0.0.1:{free_port()}"
+    listener, successor = f'<transportConnector uri="{url}"/>', Authority(tmp_path / "successor")
+    broker.configure(authority.element(authority.issue("broker")), listeners=listener).start().await_log("is active")
+    with waystation.connect(url, ssl_context=authority.client_context(), timeout=10) as early:
+        broker.configure(successor.element(successor.issue("broker")), listeners=listener).signal(signal.SIGHUP)
+        broker.await_log("changed: ssl context")
+        waystation.connect(url, ssl_context=successor.client_context(), timeout=10).close()
+        early.send("orders", "still connected")
+
+
+@pytest.mark.parametrize(
+    ("host", "body", "warned"),
+    [("0.0.0.0", "", True), ("mq.example", "", True), ("[::1]", "", False), ("0.0.0.0", plugins("ann"), False)],
+)
+def test_listening_beyond_loopback_without_authentication_is_warned_of(folder, caplog, host, body, warned):
+    warn_if_open(folder.settings(body, uri=f"tcp://{host}:61616"))
+    assert ("there is no authentication" in caplog.text) == warned
