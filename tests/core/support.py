@@ -55,12 +55,32 @@ class Wire(Transport):
         return written
 
 
+class WatchedStore(MemoryStore):
+    """Counts its reads, and can put its syncs off."""
+
+    def __init__(self):
+        super().__init__("test-store")
+        self.reads = 0
+        self.syncs = True
+
+    def read(self, number):
+        self.reads += 1
+        return super().read(number)
+
+    def flush(self, sync, on_durable):
+        super().flush(sync and self.syncs, on_durable)
+
+    def sync(self):
+        self.syncs = True
+        self.flush(True, lambda: None)
+
+
 class Rig:
     """The keywords are those of BrokerSettings."""
 
     def __init__(self, store=None, **settings):
         self.settings = BrokerSettings(**settings)
-        self.store = store or MemoryStore("test-store")
+        self.store = store or WatchedStore()
         self.now_ms = START_MS
         self._ids = itertools.count(1)
         self._start()
@@ -117,7 +137,8 @@ class Rig:
         """The texts in a queue, which is empty afterwards."""
         peer = self.connect()
         inbox = peer.consume(destination, prefetch=1 << 30)
-        inbox.acknowledge()
+        while inbox.consumer.prefetched:
+            inbox.acknowledge()
         peer.close()
         return inbox.texts
 
@@ -164,13 +185,14 @@ class Peer:
             self.rig.broker.flow_control.hold(self.client, message, done)
         self.rig.settle()
 
-    def consume(self, destination, selector="", prefetch=1000, **info):
+    def consume(self, destination, selector="", prefetch=1000, settle=True, **info):
         """The keywords are those of ConsumerInfo."""
         inbox = Inbox(self)
         consumer_id = ConsumerId(self.id, 1, next(self._numbers))
         info = ConsumerInfo(consumer_id, named(destination), prefetch, selector=selector, **info)
         inbox.consumer = self.client.add_consumer(info, inbox)
-        self.rig.settle()
+        if settle:
+            self.rig.settle()
         return inbox
 
     def temporary(self, kind=TEMP_QUEUE):

@@ -108,7 +108,7 @@ class Broker:
             live.set_policy(self.policies.find(live.destination))
         for destination in settings.destinations:
             for part in destination.parts():
-                if not part.is_wildcard:
+                if not part.is_wildcard or self.virtual.is_subscription(part):
                     self.destinations.ensure(part)
         self.destinations.start_purging()
 

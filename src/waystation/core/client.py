@@ -12,7 +12,7 @@ from waystation.core.live_destination import LiveDestination
 from waystation.core.policies import prefetch_for
 from waystation.core.queue import Queue
 from waystation.core.transactions import Transaction
-from waystation.model.destination import Destination
+from waystation.model.destination import NOWHERE, Destination
 from waystation.model.errors import DestinationGoneError, InvalidDestinationError, NoSpaceError, RefusedError
 from waystation.model.ids import ConsumerId, ProducerId, TransactionId
 from waystation.model.infos import DELIVERY_UNKNOWN, ConnectionInfo, ConsumerInfo, ProducerInfo
@@ -25,7 +25,10 @@ if TYPE_CHECKING:
     from waystation.core.broker import Broker
 
 MAX_CONSUMERS: Final = 50_000
+MAX_CONSUMERS_OF_ONE_NAME: Final = 2000
+"""Wildcards on queues count as one name, since each may join every queue."""
 MAX_PRODUCERS: Final = 50_000
+MAX_CREATED_DESTINATIONS: Final = 50_000
 MAX_TEMPORARY_DESTINATIONS: Final = 50_000
 """Each per connection."""
 
@@ -50,6 +53,8 @@ class Client:
         self.consumers: dict[ConsumerId, Consumer] = {}
         self.transactions: dict[TransactionId, Transaction] = {}
         self.temporary: dict[Destination, None] = {}
+        self._created: list[LiveDestination] = []
+        self._consumers_by_name: dict[Destination, int] = {}
         self._produces_to: dict[ProducerId, list[LiveDestination]] = {}
 
     def close(self, last_delivered: int = DELIVERY_UNKNOWN, orderly: bool = False) -> None:
@@ -102,10 +107,18 @@ class Client:
         """Makes a destination on first use, if this user may. A pattern or a missing temporary one gives None."""
         live = self.broker.destinations.find(destination)
         if live is None and not (destination.is_wildcard or destination.is_temporary):
-            self.broker.access.check(self.user, ADMIN, destination)
-            self.broker.destinations.check_room(destination)
-            return self.broker.destinations.ensure(destination)
+            return self._create(destination)
         return live
+
+    def _create(self, destination: Destination) -> LiveDestination:
+        self.broker.access.check(self.user, ADMIN, destination)
+        self.broker.destinations.check_room(destination)
+        if len(self._created) >= MAX_CREATED_DESTINATIONS:
+            self._created = [live for live in self._created if not live.deleted]
+        if len(self._created) >= MAX_CREATED_DESTINATIONS:
+            raise NoSpaceError(f"A connection may make {MAX_CREATED_DESTINATIONS} destinations")
+        self._created.append(self.broker.destinations.ensure(destination))
+        return self._created[-1]
 
     # Producing.
 
@@ -187,9 +200,14 @@ class Client:
             if part.is_wildcard:
                 raise InvalidDestinationError(f"A message cannot be sent to a wildcard: {part}")
             if self._provide(part) is None:
-                if not self.broker.settings.allow_temp_auto_creation_on_send:
+                settings = self.broker.settings
+                lenient = settings.allow_temp_auto_creation_on_send
+                if not (lenient or self.broker.temporary.is_expected(part, self)):
                     raise DestinationGoneError(str(part))
-                self.broker.temporary.lend(part, _AUTO_CREATED_LIFETIME_MS)
+                self.broker.destinations.check_room(part)
+                self.broker.temporary.lend(
+                    part, _AUTO_CREATED_LIFETIME_MS if lenient else settings.temp_destination_grace_ms
+                )
 
     # Consuming.
 
@@ -201,7 +219,9 @@ class Client:
         selector = parse_selector(info.selector) if info.selector.strip() else None
         self._check_consumer(info)
         for part in destination.parts():
-            self._provide(part)
+            if self._provide(part) is None and not info.browser and broker.virtual.is_subscription(part):
+                self._create(part)
+        self._count_consumer(destination, 1)
         policy = broker.policies.find(destination)
         info.prefetch = prefetch_for(info, policy)
         info.client_id = self.info.client_id
@@ -228,6 +248,8 @@ class Client:
         if len(self.consumers) >= MAX_CONSUMERS:
             raise NoSpaceError(f"A connection may have {MAX_CONSUMERS} consumers")
         for part in destination.parts():
+            if self._consumers_by_name.get(_counted_as(part), 0) >= MAX_CONSUMERS_OF_ONE_NAME:
+                raise NoSpaceError(f"A connection may have {MAX_CONSUMERS_OF_ONE_NAME} consumers of {part}")
             if part.is_queue != destination.is_queue:
                 raise InvalidDestinationError(f"One consumer cannot read both queues and topics: {destination}")
             if part.is_temporary:
@@ -240,12 +262,19 @@ class Client:
                 raise InvalidDestinationError(f"A durable subscription needs a topic: {destination}")
             self.broker.subscriptions.check_available(self.info.client_id, info.subscription_name)
 
+    def _count_consumer(self, destination: Destination, change: int) -> None:
+        for part in destination.parts():
+            count = self._consumers_by_name.pop(_counted_as(part), 0) + change
+            if count:
+                self._consumers_by_name[_counted_as(part)] = count
+
     def remove_consumers(self, consumers: list[Consumer], last_delivered: int) -> None:
         for consumer in consumers:
             consumer.closed = True  # so that what one gives back does not go to the next
         shared = len([each for each in consumers if not each.info.destination.is_advisory]) > 1
         for consumer in consumers:
             del self.consumers[consumer.info.consumer_id]
+            self._count_consumer(consumer.info.destination, -1)
             for pattern in _open_patterns(consumer):
                 self.broker.destinations.wildcard_consumers.remove(pattern, consumer)
             consumer.close(last_delivered, shared)
@@ -260,6 +289,10 @@ class Client:
         """The connection can take messages again."""
         for consumer in self.consumers.values():
             consumer.made_room()
+
+
+def _counted_as(part: Destination) -> Destination:
+    return NOWHERE if part.is_queue and part.is_wildcard else part
 
 
 def _open_patterns(consumer: Consumer) -> list[Destination]:

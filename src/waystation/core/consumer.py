@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Final
 from mypy_extensions import i64, mypyc_attr
 
 from waystation.core.entry import GONE, Entry, fingerprint
+from waystation.core.policies import prefetch_for
 from waystation.core.queue import Queue, release_all
 from waystation.core.taker import Taker
 from waystation.core.topic import TopicSubscription
@@ -58,6 +59,7 @@ class Consumer(Taker):
         self.delivered: dict[int, Entry] = {}
         self._extends_prefetch = policy.use_prefetch_extension
         self._pulling = False
+        self._pull_at_once = False
         self._polled = False
         self._pull_alarm: Alarm | None = None
 
@@ -92,7 +94,10 @@ class Consumer(Taker):
             self.broker.report_delivery(self, entry.queue, message)
 
     def set_prefetch(self, prefetch: int) -> None:
-        self.prefetch = max(prefetch, 0)
+        """A `failover:` client comes back with a prefetch of 0, and then asks for its own again."""
+        self.info.prefetch = prefetch
+        self.info.prefetch = prefetch_for(self.info, self.broker.policies.find(self.info.destination))
+        self.prefetch = max(self.info.prefetch, 0)
         self._appetite_changed()
         self.turn.soon(self)
 
@@ -101,6 +106,7 @@ class Consumer(Taker):
         if self.prefetch:
             return
         self._pulling = True
+        self._pull_at_once = timeout_ms < 0
         if self._pull_alarm is None:
             self._pull_alarm = Alarm(self.turn.clock, self._on_pull_alarm)
         self._pull_alarm.cancel()
@@ -114,7 +120,11 @@ class Consumer(Taker):
             self._pull_alarm.set(timeout_ms)
 
     def _on_pull_alarm(self) -> None:
-        if self._pulling and any(subscription.resting for subscription in self.subscriptions):
+        if self._pulling:
+            self.run()
+            if not self._pulling:
+                return
+        if self._pulling and self._pull_at_once and any(subscription.resting for subscription in self.subscriptions):
             assert self._pull_alarm is not None
             self._pull_alarm.set(0)  # "nothing" would be a guess while its selector is still searching
         elif self._pulling:
@@ -183,7 +193,9 @@ class Consumer(Taker):
         newest = self._find(last)
         if newest is None:
             return []
-        oldest = None if first is None else newest if first == last else self._find(first)
+        oldest = (
+            None if first is None else self._find(first)
+        )  # copies in several queues have one id, but not one number
         if first is not None and oldest is None:
             return []  # it dates from before a failover, and must not cover messages that the client has not seen
         entries = [newest] if oldest is newest else _span([self.delivered, self.prefetched], oldest, newest)

@@ -6,6 +6,7 @@ import logging
 from typing import TYPE_CHECKING, Final
 
 from waystation.core.entry import GONE, Entry
+from waystation.core.expiry import after
 from waystation.core.queue import Queue
 from waystation.core.records import DURABLE
 from waystation.model.destination import QUEUE, TOPIC, Destination
@@ -87,16 +88,24 @@ class DeadLetters:
             self.discard(queue, message, f"{cause[:200]!r}, under a discarding deadLetterStrategy")
         elif not (message.persistent or strategy.process_non_persistent):
             self.discard(queue, message, f"{cause[:200]!r}, and processNonPersistent is off in its deadLetterStrategy")
-        elif consumer is None and CAUSE_PROPERTY in message.properties() and message.original_destination:
+        elif consumer is None and self._is_dead_letter(queue, message):
             self.discard(queue, message, "it has expired in a dead-letter queue")
         else:
-            target = _target(strategy, queue, message)
+            target = _target(strategy, queue, message.destination)
             if target == message.destination and consumer is None:
                 self.discard(queue, message, "it has expired in a dead-letter queue")
             elif message.destination.is_queue or self._is_first(target, message):
                 self._report(message, "dead-lettered")
                 self._broker.advisories.dead_lettered(consumer, message)
                 self._broker.route(self._dead_letter(message, target, strategy, cause))
+
+    def _is_dead_letter(self, queue: Queue, message: Message) -> bool:
+        """Not one that an application has sent on from there, although that keeps the marks of one."""
+        original = message.original_destination
+        if original is None or CAUSE_PROPERTY not in message.properties():
+            return False
+        grave = _target(self._broker.policies.find(original).dead_letter, queue, original)
+        return message.destination.name.startswith(grave.name)
 
     def _is_first(self, target: Destination, message: Message) -> bool:
         """A topic message that several subscribers give up on is dead-lettered once."""
@@ -117,7 +126,7 @@ class DeadLetters:
             changes["originalDeliveryMode"] = "NON_PERSISTENT"
         dead.set_properties(changes)
         dead.persistent = True
-        dead.expiration = self._broker.clock.now_ms + strategy.expiration_ms if strategy.expiration_ms else 0
+        dead.expiration = after(self._broker.clock, strategy.expiration_ms) if strategy.expiration_ms else 0
         dead.original_destination = message.original_destination or message.destination
         dead.destination = target
         dead.broker_path = ()
@@ -125,11 +134,11 @@ class DeadLetters:
         return dead
 
 
-def _target(strategy: DeadLetterStrategy, queue: Queue, message: Message) -> Destination:
+def _target(strategy: DeadLetterStrategy, queue: Queue, source: Destination) -> Destination:
     if strategy.kind == "shared":
         return strategy.shared_queue
-    name = message.destination.name
-    if message.destination.is_queue:
+    name = source.name
+    if source.is_queue:
         kind = QUEUE if strategy.use_queue_for_queue_messages else TOPIC
         return Destination(kind, strategy.queue_prefix + name + strategy.queue_suffix)
     name = strategy.topic_prefix + name + strategy.topic_suffix

@@ -23,18 +23,32 @@ log: Final = logging.getLogger("waystation.core")
 
 MAX_DESTINATIONS: Final = 500_000
 MAX_NAME_LENGTH: Final = 2048
+MAX_NAME_PARTS: Final = 128
 MAX_COMPOSITE_MEMBERS: Final = 1000
+MAX_COMPOSITE_LENGTH: Final = 8192
 
 
 def check_name(destination: Destination) -> None:
     parts = destination.parts()
     if not parts or not parts[0].name.strip():
         raise InvalidDestinationError("A destination needs a name")
-    if len(parts) > MAX_COMPOSITE_MEMBERS:
-        raise InvalidDestinationError(f"A composite destination may have {MAX_COMPOSITE_MEMBERS} members")
+    if len(parts) > MAX_COMPOSITE_MEMBERS or (
+        destination.is_composite and len(destination.name) > MAX_COMPOSITE_LENGTH
+    ):
+        raise InvalidDestinationError(
+            f"A composite destination may have {MAX_COMPOSITE_MEMBERS} members, in {MAX_COMPOSITE_LENGTH} characters"
+        )
     for part in parts:
         if len(part.name) > MAX_NAME_LENGTH:
             raise InvalidDestinationError(f"A destination's name may have {MAX_NAME_LENGTH} characters")
+        if len(part.words) > MAX_NAME_PARTS:
+            raise InvalidDestinationError(f"A destination's name may have {MAX_NAME_PARTS} parts between dots")
+        if part.is_temporary and (part.is_wildcard or part.name != ".".join(part.words)):  # it would match others'
+            raise InvalidDestinationError(f"A temporary destination's name has no wildcards or stray spaces: {part}")
+
+
+def _covers(pattern: Destination, live: LiveDestination) -> bool:
+    return not live.destination.is_wildcard or pattern.matches(live.destination)
 
 
 class Destinations:
@@ -62,7 +76,12 @@ class Destinations:
         return self.all.get(destination.raw)
 
     def matching(self, pattern: Destination) -> list[LiveDestination]:
-        return list(dict.fromkeys([live for part in pattern.parts() for live in self._index.overlapping(part)]))
+        found = [live for part in pattern.parts() for live in self.overlapping(part) if _covers(part, live)]
+        return list(dict.fromkeys(found))
+
+    def overlapping(self, pattern: Destination) -> list[LiveDestination]:
+        """With the queues that have a wider wildcard for a name, as a virtual topic's consumers make them."""
+        return self._index.overlapping(pattern)
 
     def check_room(self, destination: Destination) -> None:
         """Whether a client may add this destination."""
@@ -97,7 +116,8 @@ class Destinations:
         self._register(live)
         if isinstance(live, Queue):
             for consumer in self.wildcard_consumers.overlapping(destination):
-                consumer.watch(live)
+                if _covers(consumer.info.destination, live):
+                    consumer.watch(live)
         for observer in broker.observers:
             observer.on_destination(live, True)
         return live

@@ -23,6 +23,9 @@ log: Final = logging.getLogger("waystation.core")
 MAX_HELD_BYTES: Final = 16 << 20
 """Per connection. Past this it is no longer read from, though its producers did not wait for their answers."""
 
+MAX_ORPHANED_BYTES: Final = 64 << 20
+"""For the held sends of all the connections that have ended."""
+
 _RETRY_MS: Final = 100  # the store and the spool make room without telling
 _WARNING_INTERVAL_MS: Final = 30_000
 
@@ -41,6 +44,7 @@ class FlowControl(Job):
     def __init__(self, broker: Broker) -> None:
         self._broker = broker
         self._lines: dict[tuple[Client, Destination], deque[HeldSend]] = {}
+        self._orphaned_bytes = 0
         self._retry = Alarm(broker.clock, self.run)
         self._warned_ms: dict[Destination, int] = {}
 
@@ -74,8 +78,21 @@ class FlowControl(Job):
         self._retry.set(_RETRY_MS)
 
     def forget(self, client: Client) -> None:
-        if client.held_bytes:
-            self._lines = {key: line for key, line in self._lines.items() if key[0] is not client}
+        """Sends that a departed client did not wait for still go through: it takes them for done."""
+        if not client.held_bytes:
+            return
+        lost = 0
+        for key in [key for key in self._lines if key[0] is client]:
+            for held in self._lines.pop(key):
+                if held.message.response_required or held.message.transaction_id is not None:
+                    continue
+                if self._orphaned_bytes >= MAX_ORPHANED_BYTES:
+                    lost += 1
+                else:
+                    self._orphaned_bytes += held.message.size()
+                    self._lines.setdefault(key, deque()).append(held)
+        if lost:
+            log.warning("discarded %d sends of %r, which left while there was no room", lost, client.info.client_id)
 
     def run(self) -> None:
         for key in list(self._lines):
@@ -95,6 +112,8 @@ class FlowControl(Job):
         if not line:
             del self._lines[key]
         held.client.held_bytes -= held.message.size()
+        if held.client.closed:
+            self._orphaned_bytes -= held.message.size()
         refusal: RefusedError | None = None if reason is None else _no_space(held.message, reason)
         if refusal is None:
             try:
@@ -103,7 +122,8 @@ class FlowControl(Job):
                 refusal = error
         if refusal is not None:
             held.client.note_refusal(held.message, refusal)
-        held.done(refusal)
+        if not held.client.closed:
+            held.done(refusal)
         return True
 
     def _warn(self, client: Client, message: Message, reason: str) -> None:

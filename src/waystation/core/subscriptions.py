@@ -47,7 +47,6 @@ class Subscriptions:
         if info.subscription_name is None:
             queue = Queue(self._broker, Label(PLAIN, destination), self._broker.policies.find(destination))
             subscription, fresh = self._add(queue, selector, str(info.consumer_id)), True
-            subscription.pending_limit = _pending_limit(consumer, queue)
         else:
             subscription, fresh = self._resume(consumer, info.subscription_name, destination, selector)
         subscription.consumer = consumer
@@ -142,15 +141,3 @@ class Subscriptions:
                     subscription.queue.size,
                 )
                 self.remove_durable(client_id, name)
-
-
-def _pending_limit(consumer: Consumer, queue: Queue) -> int | None:
-    """The lower of the policy's and the consumer's own. A lost advisory would leave a client with a wrong picture."""
-    policy = queue.policy
-    limit = policy.pending_limit
-    if policy.pending_limit_multiplier is not None:
-        limit = int(policy.pending_limit_multiplier * int(consumer.prefetch))
-    own = consumer.info.pending_limit
-    if limit is None or limit < 0 or queue.destination.is_advisory:
-        return own if own > 0 else None
-    return min(limit, own) if own > 0 else limit

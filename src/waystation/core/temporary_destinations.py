@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from waystation.model.clock import Timer
 from waystation.model.destination import Destination
 from waystation.model.errors import InvalidDestinationError
+from waystation.model.ids import ConnectionId
 
 if TYPE_CHECKING:
     from waystation.core.broker import Broker
@@ -23,10 +24,12 @@ class TemporaryDestinations:
     def create(self, client: Client, destination: Destination) -> None:
         """A `failover:` client that returns in time finds its destination as it left it."""
         connection = client.info.connection_id.value
-        if self.owners.setdefault(destination, connection) != connection:
-            raise InvalidDestinationError(f"{destination} belongs to another connection")
-        client.temporary[destination] = None
         known = self._broker.destinations.find(destination)
+        taken = known is not None or ConnectionId(destination.owner()) in self._broker.clients
+        if self.owners.get(destination, destination.owner() if taken else connection) != connection:
+            raise InvalidDestinationError(f"{destination} belongs to another connection")
+        self.owners[destination] = connection
+        client.temporary[destination] = None
         self.keep(destination)
         if known is not None:  # it was another broker's, and the network must hear that it is ours now
             for observer in self._broker.observers:
@@ -35,6 +38,13 @@ class TemporaryDestinations:
     def check_owner(self, client: Client, destination: Destination) -> None:
         if destination not in client.temporary:
             raise InvalidDestinationError(f"{destination} is gone, or belongs to another connection")
+
+    def is_expected(self, destination: Destination, sender: Client) -> bool:
+        """After a takeover, a responder may be back before the requester has made its reply queue again."""
+        broker = self._broker
+        recent = int(broker.clock.now_ms) - sender.since_ms < broker.settings.temp_destination_grace_ms
+        owner = broker.clients.get(ConnectionId(destination.owner()))
+        return recent and sender.info.failover_reconnect and (owner is None or owner.info.failover_reconnect)
 
     def keep(self, destination: Destination) -> None:
         """Makes the destination exist until further notice."""

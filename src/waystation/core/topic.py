@@ -28,7 +28,6 @@ class TopicSubscription:
         """None while a durable subscriber is away."""
         self.ignored_connection: str | None = None
         """For `noLocal`."""
-        self.pending_limit: int | None = None
         self.slow = False
 
     def offer(self, message: Message) -> None:
@@ -51,10 +50,22 @@ class TopicSubscription:
         if waiting > 0 and not self.slow:
             self.slow = True
             queue.broker.advisories.slow_consumer(consumer, message.destination)
-        if self.pending_limit is not None and waiting > self.pending_limit:
-            oldest = queue.backlog.oldest_ready()
-            assert oldest is not None
+        limit = None if queue.store_id else _pending_limit(consumer, queue)
+        oldest = queue.backlog.oldest_ready() if limit is not None and waiting > limit else None
+        if oldest is not None:
             queue.broker.dead_letters.evict(oldest, consumer)
+
+
+def _pending_limit(consumer: Consumer, queue: Queue) -> int | None:
+    """The lower of the policy's and the consumer's own. A lost advisory would leave a client with a wrong picture."""
+    policy = queue.policy
+    limit = policy.pending_limit
+    if policy.pending_limit_multiplier is not None and consumer.prefetch:
+        limit = int(policy.pending_limit_multiplier * int(consumer.prefetch))
+    own = consumer.info.pending_limit
+    if limit is None or limit < 0 or queue.destination.is_advisory:
+        return own if own > 0 else None
+    return min(limit, own) if own > 0 else limit
 
 
 class Relay:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Final
 
+from waystation.core.live_destination import LiveDestination
 from waystation.core.queue import Queue
 from waystation.model.destination import QUEUE, TOPIC, Destination
 from waystation.model.message import Message
@@ -66,10 +67,30 @@ class VirtualDestinations:
         for virtual, pattern in [] if rules is None else rules.virtual_topics:
             if virtual.local and message.broker_path:
                 continue
-            for live in self._broker.destinations.matching(pattern):
+            for live in self._consumer_queues(virtual, pattern):
                 if isinstance(live, Queue) and (not virtual.selector_aware or _is_wanted(live, message)):
                     copies.append(readdress(message, live.destination, virtual.set_original_destination))
         return copies
+
+    def is_subscription(self, wildcard: Destination) -> bool:
+        """Whether a name is like `Consumer.A.VirtualTopic.>`: one group's queues for many virtual topics.
+
+        As in ActiveMQ, a queue of that very name then exists. It stays empty, and stands for the subscription.
+        """
+        return any(_subscribes(wildcard, virtual) for virtual in self._settings.virtual_topics)
+
+    def _consumer_queues(self, virtual: VirtualTopic, pattern: Destination) -> list[LiveDestination]:
+        destinations = self._broker.destinations
+        queues: dict[LiveDestination, None] = {}
+        for live in destinations.overlapping(pattern):
+            if not live.destination.is_wildcard:
+                queues[live] = None
+            elif _subscribes(live.destination, virtual):
+                start = len(virtual.prefix.split(".")) - 1
+                name = Destination(QUEUE, ".".join(live.destination.words[:start] + pattern.words[start:]))
+                if not name.is_wildcard:
+                    queues[destinations.ensure(name)] = None
+        return list(queues)
 
     def _find_rules(self, destination: Destination) -> Rules | None:
         rules, settings = Rules(), self._settings
@@ -98,6 +119,12 @@ def readdress(message: Message, destination: Destination, note_original: bool) -
         copy.original_destination = message.destination
     copy.destination = destination
     return copy
+
+
+def _subscribes(wildcard: Destination, virtual: VirtualTopic) -> bool:
+    group = wildcard.words[: len(virtual.prefix.split(".")) - 1]
+    everything = Destination(QUEUE, virtual.prefix + virtual.name + virtual.postfix)
+    return bool(group) and "*" not in group and ">" not in group and wildcard.overlaps(everything)
 
 
 def _is_wanted(queue: Queue, message: Message) -> bool:

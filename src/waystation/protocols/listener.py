@@ -9,6 +9,7 @@ LOGIN_DEADLINE_MS: Final = 30_000
 """How long a peer may take to log in where logins are required."""
 
 FRAME_BYTES_BEFORE_LOGIN: Final = 256 << 10
+COMMANDS_BEFORE_LOGIN: Final = 32
 
 
 class Listener:

@@ -28,7 +28,7 @@ from waystation.model.infos import (
 )
 from waystation.model.message import Message
 from waystation.model.structure import Command, Failure, Structure
-from waystation.protocols.listener import FRAME_BYTES_BEFORE_LOGIN, LOGIN_DEADLINE_MS, Listener
+from waystation.protocols.listener import COMMANDS_BEFORE_LOGIN, FRAME_BYTES_BEFORE_LOGIN, LOGIN_DEADLINE_MS, Listener
 from waystation.protocols.openwire.cluster import Cluster
 from waystation.wire.openwire import commands
 from waystation.wire.openwire.channel import Channel, Handler
@@ -93,6 +93,7 @@ class OpenWireConnection(Handler):
         self._deferred: Command | None = None
         """A commit that came while sends of its transaction were held."""
         self._refusals = 0
+        self._anonymous_commands = 0
         self._said_goodbye = False
         self._deadline = Alarm(self._broker.clock, self._miss_deadline)
         channel.handler = self
@@ -108,6 +109,9 @@ class OpenWireConnection(Handler):
     def on_room(self) -> None:
         if self._client is not None:
             self._client.on_room()
+
+    def on_bad_opening(self, error: PeerError) -> None:
+        log.warning("refused the connection from %s: %s", self._channel.transport.peer, error)
 
     def on_peer_error(self, error: PeerError) -> None:
         self._channel.write(ConnectionFailure(Failure("java.io.IOException", str(error))))
@@ -170,11 +174,17 @@ class OpenWireConnection(Handler):
             self._deadline.set(2000)
 
     def _before_login(self, command: Command) -> None:
+        if self._client is None:
+            self._anonymous_commands += 1
+            if self._anonymous_commands > COMMANDS_BEFORE_LOGIN:
+                raise PeerError(f"it sent more than {COMMANDS_BEFORE_LOGIN} commands without logging in")
         if isinstance(command, ConnectionInfo):
             settings, channel = self._listener.settings, self._channel
             self._client = self._broker.connect(command, channel, settings.name, settings.allow_link_stealing)
             self._deadline.cancel()
             channel.frames.max_frame_bytes = channel.format.max_frame_bytes
+            if channel.format.version < 6:  # these cannot say whether they use `failover:`
+                self._client.resends = True
             if command.manageable:
                 self._cluster.greet(channel, command.fault_tolerant, command.failover_reconnect)
         elif isinstance(command, ShutdownInfo):

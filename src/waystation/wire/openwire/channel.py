@@ -20,6 +20,9 @@ class Handler:
     def on_open(self) -> None:
         """The wire format is agreed."""
 
+    def on_bad_opening(self, error: PeerError) -> None:
+        """No wire format could be agreed, so the peer cannot be told why."""
+
     def on_command(self, command: Structure) -> None:
         raise NotImplementedError
 
@@ -80,6 +83,8 @@ class Channel(Outlet):
     def on_peer_error(self, error: PeerError) -> None:
         if self.opened:
             self.handler.on_peer_error(error)
+        else:
+            self.handler.on_bad_opening(error)
 
     def on_closed(self, reason: str) -> None:
         self._watch.cancel()

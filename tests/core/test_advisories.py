@@ -1,0 +1,74 @@
+import pytest
+
+from tests.core.support import START_MS, Rig, named, numbered
+from waystation.model.infos import ADD_DESTINATION, REMOVE_DESTINATION
+from waystation.model.settings.policy import PolicyEntry
+
+
+def watch(rig, subject):
+    return rig.connect().consume(f"topic://ActiveMQ.Advisory.{subject}").messages
+
+
+def test_late_watcher_hears_of_existing_consumers_and_then_of_changes():
+    rig = Rig()
+    early = rig.connect().consume("q")
+    heard = watch(rig, "Consumer.Queue.q")
+    rig.connect().consume("q")
+    early.close()
+    assert [type(each.data_structure).__name__ for each in heard] == ["ConsumerInfo", "ConsumerInfo", "RemoveInfo"]
+    assert [each.properties()["consumerCount"] for each in heard] == [1, 2, 1]
+
+
+def test_connection_advisory_gives_no_password_away():
+    rig = Rig()
+    heard = watch(rig, "Connection")
+    rig.connect("app", user="ann", password="secret")
+    assert (heard[-1].data_structure.client_id, heard[-1].data_structure.password) == ("app", "")
+
+
+def test_temporary_queue_is_announced_as_it_comes_and_goes():
+    rig = Rig()
+    owner = rig.connect()
+    replies = owner.temporary()
+    heard = watch(rig, "TempQueue")
+    owner.close()
+    expected = [(replies, ADD_DESTINATION), (replies, REMOVE_DESTINATION)]
+    assert [(each.data_structure.destination, each.data_structure.operation) for each in heard] == expected
+
+
+def test_advisories_can_be_switched_off():
+    rig = Rig(advisory_support=False)
+    heard = watch(rig, ">")
+    rig.connect().consume("q")
+    assert heard == []
+
+
+@pytest.mark.parametrize(
+    ("switch", "subject"),
+    [
+        ("advisory_for_delivery", "MessageDelivered.Topic.t"),
+        ("advisory_for_consumed", "MessageConsumed.Topic.t"),
+        ("advisory_for_slow_consumers", "SlowConsumer.Topic.t"),
+        ("advisory_for_discarding_messages", "MessageDiscarded.Topic.t"),
+        ("advisory_when_full", "FULL.Queue.q"),
+        ("send_advisory_if_no_consumers", "NoConsumer.Queue.q"),
+    ],
+)
+@pytest.mark.parametrize("on", [True, False])
+def test_policy_switches_an_advisory_on(switch, subject, on):
+    narrow = PolicyEntry(named("q"), memory_only=True, memory_limit_bytes=1, **{switch: on})
+    rig = Rig(policies=(narrow, PolicyEntry(named("topic://t"), pending_limit=0, **{switch: on})))
+    heard, inbox = watch(rig, subject), rig.connect().consume("topic://t", prefetch=1)
+    for target in ("topic://t", "q"):
+        rig.connect().send(target, *numbered(2))
+    inbox.acknowledge()
+    assert len(heard) == on
+
+
+@pytest.mark.parametrize("subject", ["Expired", "MessageDLQd"])
+def test_expiry_is_announced_without_the_body(subject):
+    rig = Rig()
+    heard = watch(rig, f"{subject}.Queue.q")
+    rig.connect().send("q", "secret", expiration=START_MS + 1, correlation_id="order-7")
+    rig.wait(2000)
+    assert [(each.data_structure.correlation_id, each.data_structure.content) for each in heard] == [("order-7", None)]

@@ -1,0 +1,101 @@
+import pytest
+
+from tests.core.support import Rig, numbered
+from waystation.core.transactions import RolledBackError
+from waystation.model.errors import NoSpaceError, RefusedError, XaError
+from waystation.model.ids import LocalTransactionId, XaTransactionId
+from waystation.model.settings.policy import SystemUsage
+
+XID = XaTransactionId(7, b"global", b"\x00\xff")
+
+
+@pytest.fixture
+def rig():
+    return Rig()
+
+
+def relay(rig, transaction_id=None):
+    """Takes a job and sends a result, and leaves the transaction open."""
+    rig.connect().send("in", "job")
+    worker = rig.connect()
+    transaction_id = worker.begin(transaction_id)
+    worker.consume("in").acknowledge(transaction_id=transaction_id)
+    worker.send("out", "result", transaction_id=transaction_id)
+    return worker, transaction_id
+
+
+def test_commit_takes_and_sends_together(rig):
+    worker, transaction_id = relay(rig)
+    assert (rig.find("in").size, rig.find("out").size) == (1, 0)
+    batch = rig.store.open_batch
+    worker.commit(transaction_id)
+    assert rig.store.open_batch == batch + 1
+    rig.crash()
+    assert rig.drain("in,out") == ["result"]
+
+
+def test_rollback_leaves_the_message_with_its_consumer_until_that_goes(rig):
+    worker, transaction_id = relay(rig)
+    worker.rollback(transaction_id)
+    other = rig.connect().consume("in,out")
+    assert other.texts == []
+    worker.close()
+    assert (other.texts, other.redeliveries) == (["job"], [1])
+
+
+def test_lost_connection_rolls_back(rig):
+    relay(rig, XID)[0].vanish()
+    assert rig.drain("in,out") == ["job"]
+    assert not rig.broker.transactions.all
+
+
+def test_transacted_consumer_takes_any_number_before_it_commits(rig):
+    rig.connect().send("q", *numbered(1000))
+    worker = rig.connect()
+    transaction_id, inbox = worker.begin(), worker.consume("q", prefetch=10)
+    for _ in range(100):
+        inbox.mark_delivered()
+    inbox.acknowledge(transaction_id=transaction_id)
+    worker.commit(transaction_id)
+    assert (inbox.texts, rig.find("q").size) == (numbered(1000), 0)
+
+
+@pytest.mark.parametrize(("outcome", "left"), [("commit", "result"), ("rollback", "job")])
+def test_prepared_branch_waits_through_crashes_for_its_outcome(rig, outcome, left):
+    assert relay(rig, XID)[0].prepare(XID)
+    rig.crash()
+    rig.restart()
+    assert (rig.broker.transactions.in_doubt(), rig.drain("in,out")) == ([XID], [])
+    getattr(rig.connect(), outcome)(XID)
+    rig.crash()
+    assert (rig.broker.transactions.in_doubt(), rig.drain("in,out")) == ([], [left])
+
+
+def test_branch_without_work_is_finished_by_its_prepare(rig):
+    peer = rig.connect()
+    assert not peer.prepare(peer.begin(XID))
+    with pytest.raises(XaError, match=r"xaErrorCode:-4$"):
+        peer.commit(XID, one_phase=False)
+
+
+def test_two_phase_commit_needs_a_prepare(rig):
+    with pytest.raises(XaError, match=r"xaErrorCode:-6$"):
+        relay(rig, XID)[0].commit(XID, one_phase=False)
+
+
+def test_local_transaction_is_its_own_connection_s(rig):
+    _, transaction_id = relay(rig)
+    for unknown in (transaction_id, LocalTransactionId("nobody", 1)):
+        with pytest.raises(RefusedError, match="has not been started"):
+            rig.connect().commit(unknown)
+
+
+def test_transaction_that_lost_a_send_cannot_commit():
+    rig = Rig(usage=SystemUsage(memory_limit_bytes=2000))
+    peer = rig.connect()
+    transaction_id = peer.begin()
+    with pytest.raises(NoSpaceError):
+        peer.send("q", *numbered(3), transaction_id=transaction_id)
+    with pytest.raises(RolledBackError, match="a send was refused"):
+        peer.commit(transaction_id)
+    assert (rig.drain("q"), rig.broker.transactions.open_bytes) == ([], 0)
