@@ -30,6 +30,9 @@ class MessageGroups:
         group.last_skipped = max(group.last_skipped, number)
         return False
 
+    def is_owned_by(self, group_id: str, subscription: Subscription) -> bool:
+        return group_id in self._owned.get(subscription, ())
+
     def assign(self, group_id: str, subscription: Subscription) -> bool:
         """Returns whether the group is new to this consumer."""
         if group_id in self._groups:

@@ -295,6 +295,12 @@ class Queue(LiveDestination):
             self._rewind_skippers(entry.number)
         return first
 
+    def disown_group(self, group_id: str, subscription: Subscription) -> None:
+        """Lets another consumer have a message group, if it is this one's."""
+        if self._groups is not None and self._groups.is_owned_by(group_id, subscription):
+            self._groups.close(group_id)
+            self._rewind_skippers(0)
+
     def _rewind_skippers(self, number: i64) -> None:
         for subscription in self.subscriptions:
             if subscription.skipped:

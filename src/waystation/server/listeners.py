@@ -6,9 +6,9 @@ import os
 import socket
 from typing import Final
 
-from waystation.core.broker import Broker
 from waystation.model.settings.transport import TransportConnector
 from waystation.model.turn import Outlet, Transport
+from waystation.network.network import Network
 from waystation.protocols.listener import Listener
 from waystation.server.errors import StartError
 from waystation.server.host import Host
@@ -23,11 +23,12 @@ _WARNING_INTERVAL_MS: Final = 10_000
 
 
 class Port:
-    def __init__(self, host: Host, broker: Broker, settings: TransportConnector) -> None:
-        self.listener = Listener(broker, settings, "")
+    def __init__(self, host: Host, network: Network, settings: TransportConnector) -> None:
+        self.listener = Listener(network.broker, settings, "")
         self.sockets: set[Socket] = set()
         self.number = settings.port
         self._host = host
+        self._network = network
         self._server: asyncio.Server | None = None
         self._accept: Acceptor | None = None
         self.handshakes: Handshakes | None = None
@@ -36,7 +37,7 @@ class Port:
     async def bind(self) -> None:
         """Takes the port, so that its number is known. Clients are refused until `open`."""
         settings = self.listener.settings
-        self._accept = acceptor(settings.protocol, self.listener)
+        self._accept = acceptor(settings.protocol, self.listener, self._network)
         if settings.tls:
             context = listening_context(self.listener.broker.settings.ssl_context, settings)
             self.handshakes = Handshakes(context, self._new_socket, settings.name)

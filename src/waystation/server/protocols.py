@@ -2,33 +2,40 @@
 
 from collections.abc import Callable
 
+from waystation.model.structure import Structure
 from waystation.model.turn import Outlet, Transport
+from waystation.network.network import OFFER, Network
 from waystation.protocols.listener import Listener
 from waystation.server.errors import StartError
 
 Acceptor = Callable[[Transport], Outlet]
 
 
-def acceptor(protocol: str, listener: Listener) -> Acceptor:
+def acceptor(protocol: str, listener: Listener, network: Network) -> Acceptor:
     if protocol == "openwire":
-        return _openwire(listener)
+        return _openwire(listener, network)
     if protocol == "stomp":
         return _stomp(listener)
     raise StartError(f"The listener {listener.settings.name!r} speaks {protocol}, which this broker does not serve")
 
 
-def _openwire(listener: Listener) -> Acceptor:
+def _openwire(listener: Listener, network: Network) -> Acceptor:
     from waystation.protocols.openwire.cluster import Cluster
     from waystation.protocols.openwire.connection import OpenWireConnection
     from waystation.wire.openwire.channel import Channel
     from waystation.wire.openwire.negotiation import offer_of
 
     cluster = Cluster(listener)
-    offer = offer_of(listener.settings.wire_format, {})
+    offer = offer_of(listener.settings.wire_format, OFFER)
+    network.on_peers.append(cluster.set_peers)
+
+    def offer_to_bridges(channel: Channel, command: Structure) -> bool:
+        return network.offer(channel, command, listener.url)
 
     def accept(transport: Transport) -> Outlet:
         channel = Channel(listener.broker.turn, transport, offer)
-        OpenWireConnection(listener, cluster, channel, lambda channel, command: False)
+        network.prepare(channel)
+        OpenWireConnection(listener, cluster, channel, offer_to_bridges)
         return channel
 
     return accept

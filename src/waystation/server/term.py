@@ -9,12 +9,14 @@ from waystation.core.broker import Broker
 from waystation.model.errors import StoreError
 from waystation.model.settings.broker import BrokerSettings
 from waystation.model.store import Store
+from waystation.network.network import Network
+from waystation.server.dialer import SocketDialer
 from waystation.server.host import Host
 from waystation.server.listeners import Port
 from waystation.store.spool import FileSpool
 
 _FAREWELL_S: Final = 2.0
-"""How long a stopping broker waits for its last writes to be synced and sent."""
+"""How long a stopping broker waits for its links to settle, and again for its last writes to be synced and sent."""
 
 
 class Term:
@@ -24,13 +26,16 @@ class Term:
             settings.data_directory / settings.name / "tmp_storage", settings.usage.temp_limit_bytes
         )
         self.broker = Broker(settings, self.host.turn, self._spool)
-        self.ports = [Port(self.host, self.broker, each) for each in settings.transport_connectors]
+        self._dialer = SocketDialer(self.host, settings.ssl_context)
+        self.network = Network(self.broker, self._dialer)
+        self.ports = [Port(self.host, self.network, each) for each in settings.transport_connectors]
 
     async def start(self) -> None:
         for port in self.ports:
             await port.bind()
         reachable = [port for port in self.ports if port.listener.settings.protocol in ("openwire", "auto")]
         self.broker.url = reachable[0].listener.url if reachable else ""
+        self.host.call(self.network.start)
         self.host.call(self.broker.start)
         for port in self.ports:
             await port.open()
@@ -41,6 +46,11 @@ class Term:
             port.close()
         with contextlib.suppress(StoreError, TimeoutError):
             async with asyncio.timeout(_FAREWELL_S):
+                self.host.call(self.network.stop)
+                while self.network.links and not self.host.halted:
+                    await asyncio.sleep(0.002)
+        with contextlib.suppress(StoreError, TimeoutError):
+            async with asyncio.timeout(_FAREWELL_S):
                 self.host.call(self.broker.stop)
                 await self.host.durable()
                 await asyncio.sleep(0)
@@ -48,4 +58,5 @@ class Term:
         for port in self.ports:
             for socket in list(port.sockets):
                 socket.abort()
+        self._dialer.close()
         self._spool.close()

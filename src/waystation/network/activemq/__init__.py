@@ -1,0 +1,1 @@
+"""The dialect of ActiveMQ's own bridges."""

@@ -1,0 +1,122 @@
+"""Turns an ActiveMQ's consumer advisories into routes. It stands as the origin for all that is behind it."""
+
+from typing import Final
+
+from waystation.model.destination import Destination
+from waystation.model.errors import PeerError
+from waystation.model.ids import BrokerId, ConsumerId
+from waystation.model.infos import ADD_DESTINATION, ConsumerInfo, DestinationInfo, RemoveInfo, RemoveSubscriptionInfo
+from waystation.model.java_text import encode_text
+from waystation.model.message import MESSAGE_STRUCTURES
+from waystation.model.reader import Reader
+from waystation.model.structure import Structure
+from waystation.model.writer import encode
+from waystation.network.bridge import SUBSCRIBER_KEY, Bridge, digest
+from waystation.network.link import MAX_ROUTES, Link
+from waystation.network.local_demand import MAX_CAPACITY
+from waystation.network.route import CONSUMERS, DURABLE, TEMPORARY, Route, RouteKey
+
+_MEMBERS_SEARCHED: Final = 64
+"""For the shortest path among the consumers of one destination."""
+
+
+class RemoteConsumers:
+    def __init__(self, link: Link, bridge: Bridge) -> None:
+        self._link = link
+        self._storage = link.broker.storage
+        self._prefix = SUBSCRIBER_KEY + bridge.key + b"/"
+        self._infos: dict[bytes, ConsumerInfo] = {}
+        self._members: dict[RouteKey, dict[bytes, ConsumerInfo]] = {}
+        self._capacities: dict[RouteKey, int] = {}
+        # ActiveMQ does not announce its offline durable subscribers again.
+        for name, value in self._storage.records(self._prefix).items():
+            info = Reader(MESSAGE_STRUCTURES).read(value, 0, len(value))
+            assert isinstance(info, ConsumerInfo)
+            if any(route.key() in bridge.routes for route in self._routes(info)):
+                self._add(info)
+            else:
+                self._storage.delete(self._prefix + name)
+
+    def on_advisory(self, data: Structure | None) -> None:
+        if isinstance(data, ConsumerInfo):
+            if not data.browser and self._is_in_reach(data.broker_path):
+                self._add(data)
+        elif isinstance(data, RemoveInfo) and isinstance(data.object_id, ConsumerId):
+            self._remove(data.object_id.raw)
+        elif isinstance(data, RemoveSubscriptionInfo):
+            self._remove(_durable_name(data.client_id, data.subscription_name))
+        elif isinstance(data, DestinationInfo) and data.destination.is_temporary:
+            route = self._route(data.destination, "", TEMPORARY, data.broker_path)
+            if self._is_in_reach(data.broker_path):
+                self._link.learn(route if data.operation == ADD_DESTINATION else route.withdrawal(True))
+
+    def synchronise(self, durables: tuple[ConsumerInfo, ...]) -> None:
+        """For `syncDurableSubs`. ActiveMQ lists only those of `dynamicallyIncludedDestinations`."""
+        listed = {_name(info) for info in durables}
+        for info in durables:
+            self.on_advisory(info)
+        for name, info in list(self._infos.items()):
+            covered = any(pattern.matches(info.destination) for pattern in self._link.terms.dynamic)
+            if info.subscription_name is not None and covered and name not in listed:
+                self._remove(name)
+
+    def _is_in_reach(self, path: tuple[BrokerId, ...]) -> bool:
+        return len(path) < self._link.terms.consumer_ttl and self._link.broker.id not in path
+
+    def _add(self, info: ConsumerInfo) -> None:
+        name = _name(info)
+        before = self._infos.get(name)
+        if before is not None and (before.destination, before.selector) == (info.destination, info.selector):
+            return
+        if len(self._infos) >= MAX_ROUTES:
+            raise PeerError(f"it has announced more than {MAX_ROUTES} consumers")
+        self._remove(name)
+        self._infos[name] = info
+        if info.subscription_name is not None:
+            self._storage.put(self._prefix + name, encode(info))
+        for route in self._routes(info):
+            self._members.setdefault(route.key(), {})[name] = info
+            self._update(route, max(info.prefetch, 1))
+
+    def _remove(self, name: bytes) -> None:
+        info = self._infos.pop(name, None)
+        if info is not None:
+            self._storage.delete(self._prefix + name)
+            for route in self._routes(info):
+                del self._members[route.key()][name]
+                self._update(route, -max(info.prefetch, 1))
+
+    def _update(self, route: Route, capacity_step: int) -> None:
+        key = route.key()
+        members = self._members[key]
+        capacity = self._capacities[key] = self._capacities.get(key, 0) + capacity_step
+        if not members:
+            del self._members[key], self._capacities[key]
+            self._link.learn(route.withdrawal(True))
+            return
+        sample = [info for info, _ in zip(members.values(), range(_MEMBERS_SEARCHED), strict=False)]
+        nearest = min(sample, key=lambda info: len(info.broker_path))
+        route.path = (*nearest.broker_path, self._link.peer_id)
+        route.count, route.capacity = len(members), min(capacity, MAX_CAPACITY)
+        route.exclusive = any(info.exclusive for info in sample)
+        self._link.learn(route)
+
+    def _routes(self, info: ConsumerInfo) -> list[Route]:
+        selector = info.selector if info.selector.strip() else ""
+        kind = CONSUMERS if info.subscription_name is None else DURABLE
+        return [self._route(part, selector, kind, info.broker_path) for part in info.destination.parts()]
+
+    def _route(self, destination: Destination, selector: str, kind: int, behind: tuple[BrokerId, ...]) -> Route:
+        route = Route(destination, selector, kind, self._link.peer)
+        route.path, route.slack, route.open = (*behind, self._link.peer_id), self._link.terms.message_ttl - 1, True
+        return route
+
+
+def _name(info: ConsumerInfo) -> bytes:
+    if info.subscription_name is None:
+        return info.consumer_id.raw
+    return _durable_name(info.client_id, info.subscription_name)
+
+
+def _durable_name(client_id: str, subscription: str) -> bytes:
+    return digest(encode_text(f"{client_id}\n{subscription}"))

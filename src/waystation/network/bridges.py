@@ -1,0 +1,130 @@
+"""The bridges that this broker knows: restoring them, and recognising the peer of a new link."""
+
+from __future__ import annotations
+
+import logging
+from typing import TYPE_CHECKING, Final
+
+from waystation.model.ids import BrokerId
+from waystation.model.infos import BrokerInfo
+from waystation.model.properties import decode_map
+from waystation.model.reader import Catalogue, Reader
+from waystation.network.bridge import ACTIVEMQ_PREFIX, BRIDGE_KEY, ROUTE_KEY, Bridge, bridge_key
+from waystation.network.connector_text import read_connector
+from waystation.network.handover import PIN_KEY
+from waystation.network.route import Route
+from waystation.network.terms import Terms
+
+if TYPE_CHECKING:
+    from waystation.network.link import Link
+    from waystation.network.network import Network
+
+log: Final = logging.getLogger("waystation.network")
+
+MAX_BRIDGES: Final = 20_000
+"""Past this, the peer that has been away longest and is owed nothing is forgotten."""
+
+
+class Bridges:
+    def __init__(self, network: Network) -> None:
+        self._network = network
+        self.all: dict[bytes, Bridge] = {}
+
+    def restore(self) -> None:
+        storage = self._network.broker.storage
+        for value in storage.records(BRIDGE_KEY).values():
+            record = decode_map(value)
+            terms = Terms(read_connector(str(record["connector"])))
+            bridge = Bridge(self._network, str(record["peer"]), bool(record["opened_here"]), terms)
+            bridge.peer_name, bridge.peer_url = str(record["name"]), str(record["url"])
+            bridge.address = str(record["address"])
+            bridge.unsettled, bridge.replaced = bool(record["unsettled"]), bool(record["replaced"])
+            bridge.since_ms = int(str(record["away_since_ms"])) or bridge.since_ms
+            self.all[bridge.key] = bridge
+        pins: dict[bytes, list[tuple[int, bytes]]] = {}
+        for name, value in storage.records(PIN_KEY).items():
+            key, _, first = name.partition(b"/")
+            pins.setdefault(key, []).append((int(first), value))
+        reader = Reader(Catalogue({200: Route}))
+        for name, value in storage.records(ROUTE_KEY).items():
+            owner, route = self.all.get(name.partition(b"/")[0]), reader.read(value, 1, len(value))
+            assert isinstance(route, Route)
+            if owner is not None and value.startswith(b"i"):
+                owner.inherit(route)
+            elif owner is not None:
+                self._network.table.put(owner, route)
+        for key, bridge in self.all.items():
+            bridge.pins.restore(pins.get(key, []))
+            bridge.await_peer()
+
+    def find(self, peer: str, opened_here: bool, connector: str) -> Bridge | None:
+        return self.all.get(bridge_key(peer, opened_here, connector))
+
+    def identify_activemq(self, info: BrokerInfo, opened_here: bool, connector: str) -> str:
+        """By its name, which a standby shares. A namesake that is linked at the same time is told apart by its URL."""
+        identity = ACTIVEMQ_PREFIX + info.name
+        bridge = self.find(identity, opened_here, connector)
+        apart = f"{identity}@{info.url}"
+        clashes = bridge is not None and bridge.link is not None and bridge.peer_url != info.url
+        return apart if clashes or self.find(apart, opened_here, connector) is not None else identity
+
+    def of(self, connector: str) -> list[Bridge]:
+        return [each for each in self.all.values() if each.opened_here and each.terms.name == connector]
+
+    def keep_only(self, connectors: list[str]) -> None:
+        """Messages are no longer kept for durable subscribers behind a connector that has been removed."""
+        for bridge in self.all.values():
+            if bridge.opened_here and bridge.terms.name not in connectors:
+                bridge.forget_routes()
+
+    def attach(self, link: Link) -> Bridge:
+        bridge = self.find(link.peer, link.opened_here, link.terms.name)
+        if bridge is None:
+            self._make_room()
+            bridge = Bridge(self._network, link.peer, link.opened_here, link.terms)
+            self.all[bridge.key] = bridge
+        bridge.attach(link)
+        for other in list(self.all.values()):
+            if other.peer_name == bridge.peer_name and other.peer != bridge.peer:
+                self._compare(other, bridge, link.peer_id)
+        return bridge
+
+    def forget(self, bridge: Bridge) -> None:
+        bridge.erase()
+        del self.all[bridge.key]
+
+    def is_leaf(self) -> bool:
+        """Whether all that this broker exchanges goes through one peer."""
+        return len({bridge.peer for bridge in self.all.values() if bridge.link is not None or bridge.routes}) <= 1
+
+    def _compare(self, old: Bridge, new: Bridge, new_id: BrokerId) -> None:
+        if old.link is not None:
+            log.warning(
+                "two brokers are named %r, at %r and at %r. They are told apart, but give each a brokerName of its own",
+                new.peer_name,
+                old.peer_url,
+                new.peer_url,
+            )
+        elif (old.peer_url, old.opened_here, old.terms.name) == (new.peer_url, new.opened_here, new.terms.name):
+            self._succeed(old, new, new_id)
+
+    def _succeed(self, old: Bridge, new: Bridge, new_id: BrokerId) -> None:
+        if old.replaced:
+            return
+        log.info("%s has a new store, so it is taken for another broker in the old one's place", new)
+        for route in list(old.routes.values()):
+            self._network.table.drop(old, route)
+            heir = route.copy()
+            heir.path = (*route.path[:-1], new_id)
+            if route.origin == old.peer:
+                heir.origin, heir.version = new.peer, 0
+            new.inherit(heir)
+        self._network.topics.backlogs.readdress(old.peer, new.peer)
+        old.replaced = True
+        old.save()
+
+    def _make_room(self) -> None:
+        if len(self.all) >= MAX_BRIDGES:
+            idle = [each for each in self.all.values() if each.link is None and not (each.routes or each.pins.entries)]
+            if idle:
+                self.forget(min(idle, key=lambda each: each.since_ms))

@@ -1,0 +1,201 @@
+"""Exactly-once handover of stored messages.
+
+The sender *pins* a message under the bridge's next sequence number, and the pin is durable before the message leaves.
+The receiver stores the message and its high-water *mark* in one batch. Whenever the two meet, the mark and the
+receiver's list of refusals tell the sender what became of every pin. docs/architecture.md has the records' layouts.
+"""
+
+import logging
+from collections import deque
+from typing import Final
+
+from waystation.core.broker import Broker
+from waystation.core.consumer import count_redelivery
+from waystation.core.entry import READY, TAKEN, Entry
+from waystation.core.queue import release_all
+from waystation.core.records import pack_numbers, unpack_numbers
+from waystation.model.errors import PeerError
+from waystation.model.turn import Job
+
+log: Final = logging.getLogger("waystation.network")
+
+PIN_KEY: Final = b"pin/"
+_SENT_KEY: Final = b"sent/"
+_MARK_KEY: Final = b"mark/"
+
+
+class Pins(Job):
+    """The sender's half."""
+
+    def __init__(self, broker: Broker, key: bytes) -> None:
+        self._broker = broker
+        self._storage = broker.storage
+        self._key = key
+        stored = unpack_numbers(broker.turn.store.records().get(_SENT_KEY + key, bytes(24)))
+        self.settled = stored[0]
+        """Every pin up to this one is over."""
+        self._confirmed = stored[1]
+        """The highest mark that the receiver has reported."""
+        self._released = stored[2]
+        """The queue messages pinned up to here were in doubt for too long, and may go elsewhere."""
+        self.entries: deque[Entry | None] = deque()
+        """What is pinned, from `settled + 1` on. None is a message that has gone meanwhile."""
+        self._records: deque[tuple[int, int]] = deque()
+        self._unwritten: list[int] = []
+
+    def restore(self, records: list[tuple[int, bytes]]) -> None:
+        for first, value in sorted(records):
+            numbers = unpack_numbers(value)
+            self._records.append((first, first + len(numbers) // 2 - 1))
+            for at in range(0, len(numbers), 2):
+                sequence = first + at // 2
+                if sequence > self.settled:
+                    self._restore_pin(sequence, self._broker.find_entry(numbers[at], numbers[at + 1]))
+
+    def _restore_pin(self, sequence: int, entry: Entry | None) -> None:
+        while self.last() < sequence - 1:  # a repaired store may have lost a record
+            self.entries.append(None)
+        if entry is not None and self._is_released(sequence, entry):
+            entry.queue.count_redeliveries(entry, max(int(entry.redeliveries), 1))
+        elif entry is not None and entry.state == READY:
+            entry.queue.claim(entry)
+        self.entries.append(entry)
+
+    def last(self) -> int:
+        return self.settled + len(self.entries)
+
+    def pin(self, entry: Entry) -> int:
+        """The transfer must not leave before the store's open batch is durable."""
+        self.entries.append(entry)
+        self._unwritten.append(entry.queue.store_id)
+        self._unwritten.append(entry.number)
+        self._broker.turn.soon(self)
+        return self.settled + len(self.entries)
+
+    def run(self) -> None:
+        if self._unwritten:
+            last = self.last()
+            first = last - len(self._unwritten) // 2 + 1
+            self._storage.put(self._pin_key(first), pack_numbers(self._unwritten))
+            self._records.append((first, last))
+            self._unwritten = []
+
+    def confirm(self, through: int) -> None:
+        """The link has dealt with the messages themselves."""
+        self._confirmed = through
+        self._forget(through)
+
+    def resume(self, mark: int, refused: list[int], peer: str) -> None:
+        """Settles every pin by what the receiver says it has."""
+        self.run()
+        trusted = self._confirmed <= mark <= self.last()
+        if not trusted:
+            log.error(
+                "the store of %s was restored from a backup: %s has had transfers up to number %d, and had confirmed"
+                " %d of the %d made here. %d messages in doubt are sent again, flagged as redelivered",
+                peer if mark < self._confirmed else "this broker",
+                peer,
+                mark,
+                self._confirmed,
+                self.last(),
+                len(self.entries),
+            )
+        refusals = set(refused)
+        returned: list[Entry] = []
+        for sequence, entry in enumerate(self.entries, self.settled + 1):
+            if entry is None:
+                continue
+            arrived = trusted and sequence <= mark and sequence not in refusals
+            held = not self._is_released(sequence, entry)
+            if arrived and entry.state == (TAKEN if held else READY):
+                forwarded(entry)
+            elif held and not arrived:
+                returned.append(entry)
+        if not trusted:
+            count_redelivery(returned)
+        self._confirmed = mark
+        self._forget(max(self.last(), mark))
+        release_all(returned)
+
+    def in_doubt(self) -> list[Entry]:
+        pins = enumerate(self.entries, self.settled + 1)
+        return [
+            entry
+            for sequence, entry in pins
+            if entry is not None and entry.state == TAKEN and not self._is_released(sequence, entry)
+        ]
+
+    def release_queue_messages(self) -> int:
+        """Lets them go to other consumers, flagged. One that is still here when the peer returns settles as usual."""
+        self.run()
+        entries = [entry for entry in self.in_doubt() if entry.queue.destination.is_queue]
+        self._released = self.last()
+        self._save()
+        count_redelivery(entries)
+        release_all(entries)
+        return len(entries)
+
+    def abandon(self) -> None:
+        """The peer will never tell. Everything in doubt is released, flagged."""
+        self.run()
+        entries = self.in_doubt()
+        self._forget(self.last())
+        count_redelivery(entries)
+        release_all(entries)
+
+    def erase(self) -> None:
+        assert not self.entries
+        self._storage.delete(_SENT_KEY + self._key)
+
+    def _is_released(self, sequence: int, entry: Entry) -> bool:
+        return sequence <= self._released and entry.queue.destination.is_queue
+
+    def _forget(self, through: int) -> None:
+        for _ in range(min(through - self.settled, len(self.entries))):
+            self.entries.popleft()
+        self.settled = through
+        while self._records and self._records[0][1] <= through:
+            self._storage.delete(self._pin_key(self._records.popleft()[0]))
+        self._save()
+
+    def _save(self) -> None:
+        self._storage.put(_SENT_KEY + self._key, pack_numbers([self.settled, self._confirmed, self._released]), False)
+
+    def _pin_key(self, first: int) -> bytes:
+        return b"%b%b/%d" % (PIN_KEY, self._key, first)
+
+
+def forwarded(entry: Entry) -> None:
+    entry.queue.counters.forwarded += 1
+    entry.queue.remove(entry)
+
+
+class Mark(Job):
+    """The receiver's half."""
+
+    def __init__(self, broker: Broker, key: bytes) -> None:
+        self._broker = broker
+        self._key = _MARK_KEY + key
+        stored = unpack_numbers(broker.turn.store.records().get(self._key, bytes(8)))
+        self.sequence = stored[0]
+        self.refused = stored[1:]
+        """Those up to the mark that were not taken, until the sender has noted that for good."""
+
+    def advance(self, sequence: int, taken: bool) -> None:
+        if sequence <= self.sequence:
+            raise PeerError(f"transfer {sequence} came after transfer {self.sequence}")
+        self.sequence = sequence
+        if not taken:
+            self.refused.append(sequence)
+        self._broker.turn.soon(self)
+
+    def forget_refusals(self, through: int) -> None:
+        if self.refused and self.refused[0] <= through:
+            self.refused = [sequence for sequence in self.refused if sequence > through]
+            self._broker.turn.soon(self)
+
+    def run(self) -> None:
+        self._broker.storage.put(self._key, pack_numbers([self.sequence, *self.refused]))
+
+    def erase(self) -> None:
+        self._broker.storage.delete(self._key)

@@ -1,0 +1,166 @@
+"""One connection between two brokers, in whichever dialect."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Final
+
+from waystation.core.access import WRITE
+from waystation.core.entry import Entry
+from waystation.model.destination import Destination
+from waystation.model.errors import InvalidSelectorError, PeerError, SecurityError
+from waystation.model.infos import BrokerInfo
+from waystation.model.message import Message
+from waystation.model.settings.plugins import User
+from waystation.network.advertiser import Advertiser
+from waystation.network.bridge import Bridge
+from waystation.network.route import CONSUMERS, FORCED, Route
+from waystation.network.route_table import Demand
+from waystation.network.terms import Terms
+from waystation.wire.openwire.channel import Channel, Handler
+
+if TYPE_CHECKING:
+    from waystation.core.queue import Queue
+    from waystation.network.network import Network
+    from waystation.network.stream import Stream
+
+log: Final = logging.getLogger("waystation.network")
+
+MAX_ROUTES: Final = 2_000_000
+"""That one peer may advertise."""
+
+
+class Link(Handler):
+    def __init__(
+        self, network: Network, channel: Channel, peer: str, info: BrokerInfo, terms: Terms, opened_here: bool
+    ) -> None:
+        self.network = network
+        self.broker = network.broker
+        self.channel = channel
+        self.peer = peer
+        self.peer_id = info.broker_id
+        self.peer_name = info.name
+        self.peer_url = info.url
+        self.address = channel.transport.peer
+        self.terms = terms
+        self.opened_here = opened_here
+        self.sends = opened_here or terms.connector.duplex
+        self.receives = not opened_here or terms.connector.duplex
+        self.user: User | None = None
+        """Who the peer logged in as. A peer that this broker chose to dial is not restricted."""
+        self.bridge: Bridge | None = None
+        """Set once both ends have agreed to the link."""
+        self.sending = False
+        self.settled = False
+        """Nothing is in doubt, at either end."""
+        self.advertiser: Advertiser | None = None
+        self.streams: dict[tuple[Queue, str, int], Stream] = {}
+        self.on_change: Callable[[str], None] | None = None
+        """Is told "" when the link is up, and the reason when it ends."""
+        self._starved: dict[Stream, None] = {}
+        channel.handler = self
+
+    # What a dialect provides.
+
+    def advertise(self, routes: list[Route], afresh: bool) -> None:
+        raise NotImplementedError
+
+    def transmit(self, stream: Stream, entry: Entry, message: Message, replayed: bool) -> None:
+        raise NotImplementedError
+
+    def end_stream(self, stream: Stream) -> None:
+        pass
+
+    def recall_unconfirmed(self) -> None:
+        """The connection is gone."""
+        raise NotImplementedError
+
+    def leave(self, reason: str) -> None:
+        """Ends the link as soon as nothing is in doubt."""
+        raise NotImplementedError
+
+    # Coming and going.
+
+    def log_in(self, user: str, password: str) -> None:
+        transport = self.channel.transport
+        try:
+            self.user = self.broker.access.log_in(user, password, transport.certificate_subject, transport.secure)
+        except SecurityError as error:
+            self.network.note_refusal(self, str(error))
+            raise
+
+    def establish(self) -> Bridge:
+        bridge = self.bridge = self.network.bridges.attach(self)
+        self.network.link_changed(self, "")
+        if self.on_change is not None:
+            self.on_change("")
+        return bridge
+
+    def start_sending(self) -> None:
+        assert self.bridge is not None
+        self.sending = True
+        self.bridge.start_sending(self.peer_id)
+
+    def stop_sending(self) -> None:
+        if self.bridge is not None and self.sending:
+            self.sending = False
+            for stream in list(self.streams.values()):
+                stream.retire()
+            self.bridge.stop_sending()
+
+    def stop_advertising(self) -> None:
+        if self.advertiser is not None:
+            self.advertiser.stop()
+            self.advertiser = None
+
+    def on_closed(self, reason: str) -> None:
+        self.stop_advertising()
+        self.stop_sending()
+        if self.bridge is not None:
+            self.recall_unconfirmed()
+            self.network.topics.drop_feeds(self)
+            self.bridge.detach(reason, self.settled)
+            self.network.link_changed(self, reason)
+        if self.on_change is not None:
+            self.on_change(reason)
+
+    # Demand.
+
+    def allows(self, right: str, destination: Destination) -> bool:
+        return self.user is None or self.broker.access.allows(self.user, right, destination)
+
+    def wants_demand(self, demand: Demand) -> bool:
+        destination = demand.destination
+        return self.terms.follows_demand(destination) and (destination.is_wildcard or self.allows(WRITE, destination))
+
+    def learn(self, route: Route) -> None:
+        assert self.bridge is not None
+        if route.kind == CONSUMERS and self.terms.forces_durable(route.destination):
+            route.kind = FORCED
+        if self.bridge.is_static(route):
+            return
+        if route.withdrawn:
+            self.network.table.drop(self.bridge, route)
+            return
+        if len(self.bridge.routes) >= MAX_ROUTES:
+            raise PeerError(f"it has advertised more than {MAX_ROUTES} routes")
+        if self.broker.id in route.path or not self.terms.follows_demand(route.destination):
+            return
+        try:
+            self.network.table.put(self.bridge, route)
+        except InvalidSelectorError as error:
+            log.warning("ignoring a consumer of %r behind %s: %s", str(route.destination), self.bridge, error)
+
+    # Room to send.
+
+    def has_room(self, stream: Stream) -> bool:
+        if self.channel.has_room():
+            return True
+        self._starved[stream] = None
+        return False
+
+    def on_room(self) -> None:
+        waiting, self._starved = list(self._starved), {}
+        for stream in waiting[1:] + waiting[:1]:  # they take turns to be first
+            stream.made_room()

@@ -1,0 +1,97 @@
+"""Turns this broker's consumers, durable subscriptions and temporary destinations into routes of its own."""
+
+from typing import Final
+
+from waystation.core.broker import Broker
+from waystation.core.consumer import Consumer
+from waystation.core.live_destination import LiveDestination
+from waystation.core.observer import Observer
+from waystation.core.topic import TopicSubscription
+from waystation.model.destination import Destination
+from waystation.network.route import CONSUMERS, DURABLE, TEMPORARY, Route, RouteKey
+from waystation.network.route_table import RouteTable
+
+MAX_CAPACITY: Final = 1 << 30
+
+
+class _Tally:
+    def __init__(self) -> None:
+        self.count = 0
+        self.capacity = 0
+        self.exclusive = 0
+
+
+class LocalDemand(Observer):
+    def __init__(self, broker: Broker, table: RouteTable) -> None:
+        self._broker = broker
+        self._table = table
+        self._version = broker.epoch << 31
+        self._tallies: dict[RouteKey, _Tally] = {}
+        self._appetites: dict[Consumer, int] = {}
+        self._temporary: set[Destination] = set()
+
+    def take_stock(self) -> None:
+        """Of what was there before this began to observe."""
+        for subscription in self._broker.subscriptions.durable.values():
+            self.on_durable(subscription, True)
+        for destination in self._broker.temporary.owners:
+            self._note_temporary(destination, True)
+        for client in self._broker.clients.values():
+            for consumer in client.consumers.values():
+                self.on_consumer(consumer, True)
+
+    def on_consumer(self, consumer: Consumer, added: bool) -> None:
+        info = consumer.info
+        if added and not info.browser and info.subscription_name is None:
+            self._appetites[consumer] = consumer.appetite()
+            self._count_consumer(consumer, 1, consumer.appetite())
+        elif consumer in self._appetites:
+            self._count_consumer(consumer, -1, -self._appetites.pop(consumer))
+
+    def on_appetite(self, consumer: Consumer) -> None:
+        before, now = self._appetites.get(consumer), consumer.appetite()
+        if before is not None and before != now:
+            self._appetites[consumer] = now
+            self._count_consumer(consumer, 0, now - before)
+
+    def on_durable(self, subscription: TopicSubscription, added: bool) -> None:
+        selector = "" if subscription.selector is None else subscription.selector.text
+        self._count(subscription.destination, selector, DURABLE, 1 if added else -1, 0, False)
+
+    def on_destination(self, live: LiveDestination, added: bool) -> None:
+        if live.destination.is_temporary:
+            self._note_temporary(live.destination, added and live.destination in self._broker.temporary.owners)
+
+    def on_adopted(self, live: LiveDestination) -> None:
+        self._note_temporary(live.destination, True)
+
+    def _note_temporary(self, destination: Destination, ours: bool) -> None:
+        if ours != (destination in self._temporary):
+            self._temporary ^= {destination}
+            self._count(destination, "", TEMPORARY, 1 if ours else -1, 0, False)
+
+    def _count_consumer(self, consumer: Consumer, step: int, appetite: int) -> None:
+        info = consumer.info
+        selector = info.selector if info.selector.strip() else ""
+        capacity = appetite if info.destination.is_queue else 0
+        self._count(info.destination, selector, CONSUMERS, step, capacity, info.exclusive)
+
+    def _count(
+        self, destination: Destination, selector: str, kind: int, step: int, capacity: int, exclusive: bool
+    ) -> None:
+        for part in destination.parts():
+            if part.is_advisory:
+                continue
+            route = Route(part, selector, kind, self._broker.id.value)
+            tally = self._tallies.setdefault(route.key(), _Tally())
+            tally.count += step
+            tally.capacity += capacity
+            tally.exclusive += step if exclusive else 0
+            self._version += 1
+            if tally.count == 0:
+                del self._tallies[route.key()]
+                self._table.drop(None, route.withdrawal(True, self._version))
+                continue
+            route.version, route.count = self._version, tally.count
+            route.capacity, route.exclusive = min(tally.capacity, MAX_CAPACITY), tally.exclusive > 0
+            self._table.put(None, route)

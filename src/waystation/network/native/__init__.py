@@ -1,0 +1,1 @@
+"""The dialect that two Waystation brokers speak."""

@@ -1,0 +1,244 @@
+"""A link between two Waystation brokers.
+
+    dialler                     listener
+             <- BrokerInfo
+             Hello ->
+             <- Welcome
+    then each way: Resume, Enquiry; Advertisement; StreamStart, Transfer and Confirm; Goodbye
+
+Nothing is transferred before the far end's `Resume` has settled what earlier links left in doubt.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Final
+
+from waystation.core.entry import Entry
+from waystation.model.clock import Alarm
+from waystation.model.errors import PeerError, SecurityError
+from waystation.model.infos import BrokerInfo
+from waystation.model.message import Message
+from waystation.model.structure import Structure
+from waystation.network.advertiser import Advertiser
+from waystation.network.connector_text import describe
+from waystation.network.link import Link
+from waystation.network.native.commands import (
+    Advertisement,
+    Answer,
+    Confirm,
+    Enquiry,
+    Goodbye,
+    Hello,
+    Question,
+    Resume,
+    Settled,
+    StreamEnd,
+    StreamStart,
+    Transfer,
+    Welcome,
+)
+from waystation.network.native.receiver import Receiver
+from waystation.network.native.sender import Sender
+from waystation.network.route import FORCED, Route
+from waystation.network.stream import Stream
+from waystation.network.terms import MAX_HOPS, Terms
+from waystation.wire.openwire.channel import Channel
+
+if TYPE_CHECKING:
+    from waystation.network.network import Network
+
+SILENCE_MS: Final = 8000
+"""After which a link is given up, unless `wireFormat.maxInactivityDuration` is lower."""
+BEAT_MS: Final = 1500
+
+_FAREWELL_MS: Final = 5000
+_FRAME_MARGIN_BYTES: Final = 1 << 20  # for the headers of a message that was just within the limit
+_ADVERTISEMENT_BYTES: Final = 128 << 10
+
+
+class NativeLink(Link):
+    def __init__(self, network: Network, channel: Channel, info: BrokerInfo, terms: Terms, opened_here: bool) -> None:
+        super().__init__(network, channel, info.broker_id.value, info, terms, opened_here)
+        self._sender: Sender | None = None
+        self._receiver: Receiver | None = None
+        self._only_to_settle = False
+        self._resumed = False
+        self._leaf: bool | None = None
+        self._stale: dict[tuple[bytes, str, int, str], Route] = {}
+        self._farewell = ""
+        self._heard_goodbye = False
+        self._deadline = Alarm(self.broker.clock, self._hang_up)
+        limit_ms = min(channel.format.max_inactivity_ms or SILENCE_MS, SILENCE_MS)
+        channel.watch(limit_ms, min(limit_ms // 3, BEAT_MS), 0)
+
+    def open(self, only_to_settle: bool) -> None:
+        connector = self.terms.connector
+        self._only_to_settle = only_to_settle
+        introduction = BrokerInfo(self.broker.id, self.broker.url, name=self.broker.name)
+        self.channel.write(
+            Hello(introduction, describe(connector, {}), connector.user, connector.password, only_to_settle)
+        )
+
+    def accept(self, hello: Hello, url: str) -> None:
+        try:
+            self.log_in(hello.user, hello.password)
+        except SecurityError as error:
+            self.channel.write(Goodbye(str(error)))
+            self.channel.close(str(error))
+            return
+        self._only_to_settle = hello.only_to_settle
+        self.channel.write(Welcome(url))
+        self._begin()
+
+    def _begin(self) -> None:
+        self.channel.frames.max_frame_bytes = self.channel.format.max_frame_bytes + _FRAME_MARGIN_BYTES
+        bridge = self.establish()
+        self._sender, self._receiver = Sender(bridge, self.channel), Receiver(self, bridge)
+        # The sync also proves that this broker has not been deposed.
+        self.channel.hold(self.broker.turn.written_batch)
+        self.channel.write(Resume(bridge.mark.sequence, list(bridge.mark.refused)))
+        self.enquire(self.network.bridges.is_leaf())
+
+    def enquire(self, leaf: bool) -> None:
+        if self.sends and leaf is not self._leaf and not (self._only_to_settle or self.terms.connector.static_bridge):
+            self._leaf = leaf
+            self.channel.write(Enquiry(leaf))
+
+    def on_command(self, command: Structure) -> None:
+        sender, receiver = self._sender, self._receiver
+        if sender is None or receiver is None:
+            self._before_welcome(command)
+        elif isinstance(command, Transfer) and self.receives:
+            receiver.on_transfer(command)
+        elif isinstance(command, Confirm):
+            sender.on_confirm(command)
+            if self._heard_goodbye:
+                self._end_if_settled()
+        elif isinstance(command, Advertisement):
+            self._hear(command)
+        elif isinstance(command, StreamStart):
+            receiver.start_stream(command)
+        elif isinstance(command, StreamEnd):
+            receiver.end_stream(command.number)
+        else:
+            self._control(command, sender)
+
+    def _before_welcome(self, command: Structure) -> None:
+        if isinstance(command, Goodbye):
+            self.channel.close(f"it refused the link: {command.reason!r}")
+        elif isinstance(command, Welcome):
+            self.peer_url = command.url
+            self._begin()
+        else:
+            raise PeerError(f"expected a Welcome, found a {type(command).__name__}")
+
+    def _control(self, command: Structure, sender: Sender) -> None:
+        assert self.bridge is not None
+        if isinstance(command, Resume) and not self._resumed:
+            self._resume(command, sender)
+        elif isinstance(command, Settled):
+            self.bridge.mark.forget_refusals(command.through)
+        elif isinstance(command, Enquiry) and self.receives:
+            if self.advertiser is not None:
+                self.advertiser.restart(command.leaf)
+            elif not self._farewell:
+                self.advertiser = Advertiser(self, command.leaf)
+        elif isinstance(command, Goodbye):
+            self._heard_goodbye = True
+            self.leave(f"it said goodbye: {command.reason!r}")
+        elif isinstance(command, Question | Answer):
+            self.network.surveys.hear(self, command)
+        else:
+            raise PeerError(f"a {type(command).__name__} is out of place on this link")
+
+    def _resume(self, resume: Resume, sender: Sender) -> None:
+        assert self.bridge is not None
+        self._resumed = True
+        self.bridge.pins.resume(resume.mark, resume.refused, str(self.bridge))
+        if resume.refused:
+            sender.report_settled()
+        if self._only_to_settle:
+            self.leave("all is settled")
+        elif self.sends and not self._farewell:
+            self.start_sending()
+
+    # Demand.
+
+    def advertise(self, routes: list[Route], afresh: bool) -> None:
+        batch: list[Route] = []
+        size, begins = 0, afresh
+        for route in routes:
+            if route.is_durable():  # whoever sends for it must be able to count on us
+                self.channel.hold(self.broker.turn.vital_batch)
+            batch.append(route)
+            size += 100 + len(route.destination.raw) + 3 * len(route.selector) + 50 * len(route.path)
+            if size > min(_ADVERTISEMENT_BYTES, self.channel.format.max_frame_bytes):
+                self.channel.write(Advertisement(tuple(batch), begins, False))
+                batch, size, begins = [], 0, False
+        self.channel.write(Advertisement(tuple(batch), begins, afresh))
+
+    def _hear(self, advertisement: Advertisement) -> None:
+        bridge = self.bridge
+        assert bridge is not None
+        if not self.sending:
+            return
+        if advertisement.begins:
+            self._stale = {
+                key: route
+                for key, route in bridge.routes.items()
+                if key not in bridge.inherited and not bridge.is_static(route)
+            }
+        for route in advertisement.routes:
+            sound = route.withdrawn or (0 < len(route.path) <= MAX_HOPS and route.path[-1] == self.peer_id)
+            if not sound or not 0 <= route.kind <= FORCED or route.destination.is_composite:
+                raise PeerError(f"its route for {str(route.destination)[:200]!r} is malformed")
+            self.learn(route)
+            self._stale.pop(route.key(), None)
+        if advertisement.ends:
+            stale, self._stale = self._stale, {}
+            for route in stale.values():
+                self.network.table.drop(bridge, route)
+
+    # Messages.
+
+    def transmit(self, stream: Stream, entry: Entry, message: Message, replayed: bool) -> None:
+        assert self._sender is not None
+        if message.reply_to is not None and self.advertiser is not None:
+            self.advertiser.flush()  # the way back must be known before the request is
+        self._sender.transmit(stream, entry, message, replayed)
+
+    def end_stream(self, stream: Stream) -> None:
+        if self._sender is not None:
+            self._sender.end_stream(stream)
+
+    def recall_unconfirmed(self) -> None:
+        assert self._sender is not None
+        assert self._receiver is not None
+        self._deadline.cancel()
+        self._receiver.stop()
+        self._sender.recall()
+
+    # Leaving.
+
+    def leave(self, reason: str) -> None:
+        if self._receiver is None:
+            self.channel.close(reason)
+            return
+        if not self._farewell:
+            self._farewell = reason
+            self.stop_advertising()
+            self.stop_sending()
+            self._receiver.run()
+            self.channel.write(Goodbye(reason[:1000]))
+            self._deadline.set(_FAREWELL_MS)
+        if self._heard_goodbye:
+            self._receiver.run()
+            self._end_if_settled()
+
+    def _end_if_settled(self) -> None:
+        if self._sender is not None and self._sender.is_idle():
+            self.settled = True
+            self._hang_up()
+
+    def _hang_up(self) -> None:
+        self.channel.close(self._farewell)

@@ -1,0 +1,112 @@
+"""The sending half of a native link: transfers, and what the far end says became of them."""
+
+from collections import deque
+
+from mypy_extensions import i64
+
+from waystation.core.consumer import count_redelivery
+from waystation.core.entry import IN_STORE, Entry
+from waystation.core.queue import release_all
+from waystation.model.errors import PeerError
+from waystation.model.message import Message
+from waystation.network.bridge import Bridge
+from waystation.network.handover import forwarded
+from waystation.network.native.commands import Confirm, Settled, StreamEnd, StreamStart, Transfer
+from waystation.network.stream import ON_DEMAND, TO_DURABLE, Stream
+from waystation.wire.openwire.channel import Channel
+
+
+class Flight:
+    def __init__(self, stream: Stream, entry: Entry, sequence: i64, persistent: bool) -> None:
+        self.stream = stream
+        self.entry = entry
+        self.sequence = sequence
+        self.persistent = persistent
+
+
+class Sender:
+    def __init__(self, bridge: Bridge, channel: Channel) -> None:
+        self._bridge = bridge
+        self._channel = channel
+        self._turn = channel.turn
+        self._flights: deque[Flight] = deque()
+        self._confirmed: i64 = 0
+        self._streams: dict[int, Stream] = {}
+        self._last_stream: i64 = 0
+
+    def is_idle(self) -> bool:
+        return not self._flights
+
+    def transmit(self, stream: Stream, entry: Entry, message: Message, replayed: bool) -> None:
+        if not stream.number:
+            self._start(stream)
+        sequence: i64 = 0
+        if entry.place == IN_STORE:
+            sequence = self._bridge.pins.pin(entry)
+            self._channel.hold(self._turn.store.open_batch)
+        elif message.persistent or message.transaction_id is not None:
+            self._channel.hold(self._turn.vital_batch)
+        if stream.mode == ON_DEMAND:
+            stream.outstanding += 1
+        self._flights.append(Flight(stream, entry, sequence, message.persistent))
+        self._channel.write(Transfer(stream.number, sequence, replayed, stream.retrying, message))
+        stream.retrying = False
+
+    def end_stream(self, stream: Stream) -> None:
+        if stream.number:
+            del self._streams[stream.number]
+            self._channel.write(StreamEnd(stream.number))
+            stream.number = 0
+
+    def on_confirm(self, confirm: Confirm) -> None:
+        if not self._confirmed <= confirm.through <= self._confirmed + len(self._flights):
+            sent = self._confirmed + len(self._flights)
+            raise PeerError(f"it confirmed transfer {confirm.through} after {self._confirmed}, of {sent} sent")
+        refused = set(confirm.refused)
+        returned: list[Entry] = []
+        last_pin: i64 = 0
+        while self._confirmed < confirm.through:
+            self._confirmed += 1
+            flight = self._flights.popleft()
+            last_pin = flight.sequence or last_pin
+            if refused and self._confirmed in refused:
+                returned.append(flight.entry)
+                flight.stream.outstanding -= 1 if flight.stream.mode == ON_DEMAND else 0
+                flight.stream.refuse(confirm.reason)
+            else:
+                self._bridge.sent += 1
+                forwarded(flight.entry)
+                flight.stream.confirm()
+        if last_pin:
+            self._bridge.pins.confirm(last_pin)
+        if returned:
+            self.report_settled()
+            release_all(returned)
+        credits = confirm.credits
+        for at in range(0, len(credits) - 1, 2):
+            stream = self._streams.get(credits[at])
+            if stream is not None:
+                stream.credit(min(credits[at + 1], int(stream.outstanding)))
+
+    def report_settled(self) -> None:
+        self._channel.hold(self._turn.written_batch)
+        self._channel.write(Settled(self._bridge.pins.settled))
+
+    def recall(self) -> None:
+        """Pins stay. Of the rest, what is not persistent crosses at most once, and is taken to have done so."""
+        flights, self._flights = self._flights, deque()
+        returned: list[Entry] = []
+        for flight in flights:
+            if not flight.sequence and flight.persistent and flight.entry.queue.destination.is_queue:
+                returned.append(flight.entry)
+            elif not flight.sequence:
+                forwarded(flight.entry)
+        count_redelivery(returned)
+        release_all(returned)
+
+    def _start(self, stream: Stream) -> None:
+        self._last_stream += 1
+        stream.number = self._last_stream
+        self._streams[stream.number] = stream
+        target = stream.queue.label.text("target") if stream.mode == TO_DURABLE else ""
+        self._channel.write(StreamStart(stream.number, stream.mode, stream.key[1], target))

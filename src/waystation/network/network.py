@@ -1,0 +1,194 @@
+"""A broker's part in a network of brokers: it joins the connectors, links, routes and forwarding."""
+
+import logging
+from collections.abc import Callable
+from typing import Final
+
+from waystation.core.broker import Broker
+from waystation.core.live_destination import LiveDestination
+from waystation.core.observer import Observer
+from waystation.model.errors import PeerError
+from waystation.model.infos import BrokerInfo
+from waystation.model.settings.network import NetworkConnector, Peer
+from waystation.model.settings.transport import Endpoint
+from waystation.model.structure import Structure
+from waystation.network.activemq.link import ActiveMqLink
+from waystation.network.arrivals import Arrivals
+from waystation.network.bridges import Bridges
+from waystation.network.connector_text import read_connector
+from waystation.network.link import Link
+from waystation.network.local_demand import LocalDemand
+from waystation.network.native.commands import DIALECT_PROPERTY, DIALECT_VERSION, NATIVE_COMMANDS, Hello
+from waystation.network.native.link import NativeLink
+from waystation.network.queue_forwarding import QueueForwarding
+from waystation.network.remote_destinations import mirror_destination
+from waystation.network.route_table import Demand, RouteTable, Watcher
+from waystation.network.supervisor import Dialer, Supervisor
+from waystation.network.survey import Surveys
+from waystation.network.terms import Terms
+from waystation.network.topic_forwarding import TopicForwarding
+from waystation.wire.openwire.channel import Channel
+
+log: Final = logging.getLogger("waystation.network")
+
+OFFER: Final[dict[str, object]] = {DIALECT_PROPERTY: DIALECT_VERSION}
+"""What a listener adds to its `WireFormatInfo`."""
+
+MAX_DISCOVERED: Final = 1000
+"""Peers per connector."""
+
+_MAX_NAME_LENGTH: Final = 1024
+_REFUSAL_INTERVAL_MS: Final = 10_000
+
+
+class _Forwarding(Watcher):
+    def __init__(self, broker: Broker, queues: QueueForwarding, topics: TopicForwarding) -> None:
+        self._broker = broker
+        self._queues = queues
+        self._topics = topics
+
+    def on_demand(self, demand: Demand, origin: str) -> None:
+        if origin == self._broker.id.value:
+            return
+        mirror_destination(self._broker, demand, origin)
+        if demand.destination.is_queue:
+            self._queues.on_demand(demand)
+        else:
+            self._topics.reroute(demand.destination)
+
+
+class _TopicRemovals(Observer):
+    def __init__(self, topics: TopicForwarding) -> None:
+        self._topics = topics
+
+    def on_destination(self, live: LiveDestination, added: bool) -> None:
+        if not (added or live.destination.is_queue):
+            self._topics.drop_topic(live.destination)
+
+
+class Network:
+    """`start` it before any client connects, since it takes back the messages that were in doubt."""
+
+    def __init__(self, broker: Broker, dialer: Dialer) -> None:
+        self.broker = broker
+        self.dialer = dialer
+        self.table = RouteTable(broker.clock)
+        self.queues = QueueForwarding(broker, self.table)
+        self.topics = TopicForwarding(broker, self.table)
+        self.arrivals = Arrivals(broker, self.topics)
+        self.links: dict[Link, None] = {}
+        self.supervisors: dict[tuple[NetworkConnector, Peer], Supervisor] = {}
+        self.on_peers: list[Callable[[dict[str, str]], None]] = []
+        """Each is told the name of every linked broker, by its URL."""
+        self.stopping = False
+        self._connectors: tuple[NetworkConnector, ...] = ()
+        self._engaged = False
+        self._quiet_until_ms = 0
+        self.surveys = Surveys(self)
+        self.bridges = Bridges(self)
+
+    def start(self) -> None:
+        self.table.watchers.append(_Forwarding(self.broker, self.queues, self.topics))
+        self.bridges.restore()
+        if self.bridges.all:
+            self._engage()
+        self.configure(self.broker.settings.network_connectors)
+
+    def configure(self, connectors: tuple[NetworkConnector, ...]) -> None:
+        """Links of connectors that have not changed are left alone."""
+        self._connectors = connectors
+        for connector, peer in list(self.supervisors):
+            if connector not in connectors:
+                self.supervisors.pop((connector, peer)).stop("its connector was changed or removed")
+        for connector in connectors:
+            for peer in connector.peers:
+                self._supervise(connector, peer)
+        self.bridges.keep_only([connector.name for connector in connectors])
+
+    def discovered(self, connector: NetworkConnector, endpoint: Endpoint, alive: bool) -> None:
+        peer = Peer((endpoint,))
+        if not alive and (connector, peer) in self.supervisors:
+            self.supervisors.pop((connector, peer)).stop("it is no longer announced")
+        elif alive and connector in self._connectors and len(self.supervisors) < MAX_DISCOVERED:
+            self._supervise(connector, peer)
+
+    def stop(self) -> None:
+        """`links` empties as each is settled."""
+        self.stopping = True
+        for supervisor in self.supervisors.values():
+            supervisor.stop("the broker is stopping")
+        for link in list(self.links):
+            link.leave("the broker is stopping")
+
+    def _supervise(self, connector: NetworkConnector, peer: Peer) -> None:
+        if (connector, peer) not in self.supervisors and not self.stopping:
+            self.supervisors[connector, peer] = Supervisor(self, connector, peer)
+
+    # Links that others open.
+
+    def prepare(self, channel: Channel) -> None:
+        channel.frames.reader.catalogue = NATIVE_COMMANDS
+
+    def offer(self, channel: Channel, command: Structure, url: str) -> bool:
+        """Sees a command that came before a login on the listener at `url`. Returns whether it takes the channel."""
+        if isinstance(command, Hello):
+            if self._admits(channel, command.broker):
+                NativeLink(self, channel, command.broker, _terms(command.connector), False).accept(command, url)
+            return True
+        if isinstance(command, BrokerInfo) and command.network_connection:
+            if self._admits(channel, command):
+                ActiveMqLink(self, channel, command, _terms(command.network_properties), False).accept()
+            return True
+        return False
+
+    def _admits(self, channel: Channel, peer: BrokerInfo) -> bool:
+        if not peer.broker_id.value or max(len(peer.broker_id.value), len(peer.name), len(peer.url)) > _MAX_NAME_LENGTH:
+            raise PeerError(f"a broker needs an id; its id, name and URL may each have {_MAX_NAME_LENGTH} characters")
+        if self.stopping or peer.broker_id == self.broker.id:
+            channel.close("the broker is stopping" if self.stopping else "it has this broker's id")
+        return not channel.closed
+
+    def note_refusal(self, link: Link, reason: str) -> None:
+        """A peer that is refused keeps trying, and must not fill the log."""
+        if self.broker.clock.ticks_ms >= self._quiet_until_ms:
+            self._quiet_until_ms = int(self.broker.clock.ticks_ms) + _REFUSAL_INTERVAL_MS
+            log.warning("refused a link from %r at %s: %r", link.peer_name, link.address, reason)
+
+    def link_changed(self, link: Link, reason: str) -> None:
+        """With no reason, it has come up."""
+        if reason:
+            del self.links[link]
+            log.log(logging.INFO if link.settled else logging.WARNING, "link with %s is down: %s", link.bridge, reason)
+        else:
+            self._engage()
+            self.links[link] = None
+            way = "both ways" if link.sends and link.receives else "outward" if link.sends else "inward"
+            dialect = "native" if isinstance(link, NativeLink) else "ActiveMQ"
+            log.info("link with %s is up: %s, %s, at %s", link.bridge, dialect, way, link.address)
+            if link.peer_name == self.broker.name:
+                log.warning("two brokers are named %r: this one and its peer. Give each a brokerName", link.peer_name)
+            if not self.bridges.is_leaf():
+                for other in self.links:
+                    if isinstance(other, NativeLink) and other is not link:
+                        other.enquire(False)
+        self.broker.advisories.bridge_changed(BrokerInfo(link.peer_id, link.peer_url, name=link.peer_name), not reason)
+        if not self.stopping:
+            peers = {each.peer_url: each.peer_name for each in self.links if each.peer_url}
+            for callback in self.on_peers:
+                callback(peers)
+
+    def _engage(self) -> None:
+        """A broker that has never had a link pays nothing for the network."""
+        if not self._engaged:
+            self._engaged = True
+            demand = LocalDemand(self.broker, self.table)
+            self.broker.observers += [demand, self.queues, _TopicRemovals(self.topics)]
+            self.broker.relay = self.topics
+            demand.take_stock()
+
+
+def _terms(text: str) -> Terms:
+    connector = read_connector(text)
+    if len(connector.name) > _MAX_NAME_LENGTH:
+        raise PeerError(f"a connector's name may have {_MAX_NAME_LENGTH} characters")
+    return Terms(connector)

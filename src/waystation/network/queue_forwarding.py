@@ -1,0 +1,66 @@
+"""Keeps a stream on each queue for every link that leads to a consumer of it."""
+
+from typing import Final
+
+from waystation.core.broker import Broker
+from waystation.core.live_destination import LiveDestination
+from waystation.core.observer import Observer
+from waystation.core.queue import Queue
+from waystation.core.taker import Subscription
+from waystation.model.selector import Selector
+from waystation.model.turn import Chore
+from waystation.network.link import Link
+from waystation.network.queue_stream import QueueStream
+from waystation.network.route import CONSUMERS, STATIC, Route
+from waystation.network.route_table import Demand, RouteTable
+from waystation.network.stream import ON_DEMAND, STATICALLY
+
+_MODES: Final = {CONSUMERS: ON_DEMAND, STATIC: STATICALLY}
+
+
+class QueueForwarding(Observer):
+    def __init__(self, broker: Broker, table: RouteTable) -> None:
+        self._broker = broker
+        self._table = table
+        self._streams: dict[Queue, list[QueueStream]] = {}
+        self._changed: dict[Queue, None] = {}
+        self._job = Chore(self._follow_changes)
+
+    def on_demand(self, demand: Demand) -> None:
+        for live in self._broker.destinations.matching(demand.destination):
+            if isinstance(live, Queue):
+                self._changed[live] = None
+                self._broker.turn.soon(self._job)
+
+    def on_destination(self, live: LiveDestination, added: bool) -> None:
+        if isinstance(live, Queue):
+            self._follow(live)
+
+    def on_unsubscribed(self, subscription: Subscription) -> None:
+        for stream in self._streams.get(subscription.queue, []):
+            stream.note_departure(subscription.taker)
+
+    def _follow_changes(self) -> None:
+        changed, self._changed = self._changed, {}
+        for queue in changed:
+            self._follow(queue)
+
+    def _follow(self, queue: Queue) -> None:
+        wanted: dict[tuple[Link, str, int], tuple[Selector | None, list[Route]]] = {}
+        for demand, bridge, route in [] if queue.deleted else self._table.best_routes(queue.destination):
+            link = bridge.ready_link()
+            if link is not None and demand.kind in _MODES:
+                wanted.setdefault((link, demand.text, _MODES[demand.kind]), (demand.selector, []))[1].append(route)
+        streams: list[QueueStream] = []
+        for (link, text, mode), (selector, routes) in wanted.items():
+            known = link.streams.get((queue, text, mode))
+            stream = known if isinstance(known, QueueStream) else QueueStream(link, queue, selector, mode)
+            stream.follow(routes)
+            streams.append(stream)
+        before = self._streams.pop(queue, [])
+        if streams:
+            self._streams[queue] = streams
+        kept = set(streams)
+        for stream in before:
+            if stream not in kept:
+                stream.retire()

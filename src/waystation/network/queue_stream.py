@@ -1,0 +1,135 @@
+"""Which of a queue's messages a link may take, and when one may travel back the way it came.
+
+A message never goes to a broker on its path, nor past a TTL. If that leaves it with nobody for about a second, it
+starts afresh from where it is. The pause is what keeps it from chasing a consumer that closes and opens again.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Final
+
+from mypy_extensions import i64
+
+from waystation.core.entry import Entry
+from waystation.core.queue import Queue
+from waystation.core.taker import Taker
+from waystation.model.clock import Alarm
+from waystation.model.message import Message
+from waystation.model.selector import Selector
+from waystation.network.route import Route
+from waystation.network.stream import ON_DEMAND, Stream
+
+if TYPE_CHECKING:
+    from waystation.network.link import Link
+
+REPLAY_DELAY_MS: Final = 1000
+
+_REMEMBERED_DEPARTURES: Final = 64
+
+
+class QueueStream(Stream):
+    def __init__(self, link: Link, queue: Queue, selector: Selector | None, mode: i64) -> None:
+        super().__init__(link, queue, selector, mode)
+        self.routes: list[Route] = []
+        self._replays = False
+        self._first_declined: i64 = 0
+        self._steps_back = False
+        self._departures: dict[tuple[str, str], tuple[Taker, int]] = {}
+        self._second_look = Alarm(self.turn.clock, self._look_again)
+
+    def follow(self, routes: list[Route]) -> None:
+        self.routes = routes
+        self.weight = max(sum([route.count for route in routes]), 1)
+        if self.mode == ON_DEMAND:
+            self.window = sum([route.capacity for route in routes])
+        priority = self.link.terms.priority(min([len(route.path) for route in routes]))
+        exclusive = any(route.exclusive for route in routes)
+        if self.subscription is None:
+            self.priority, self.exclusive = priority, exclusive
+        self.queue.rank(self.serve(), priority, exclusive)
+        self.made_room()
+        self._look_again()
+
+    def note_departure(self, taker: Taker) -> None:
+        name = (taker.link.peer if isinstance(taker, Stream) else "", taker.selector.text if taker.selector else "")
+        self._departures.pop(name, None)
+        self._departures[name] = (taker, int(self.turn.clock.ticks_ms))
+        if len(self._departures) > _REMEMBERED_DEPARTURES:
+            del self._departures[next(iter(self._departures))]
+        if self._first_declined:
+            self._second_look.set(self._delay_ms())
+
+    def admits(self, message: Message) -> bool:
+        return any(route.admits(message.broker_path) for route in self.routes)
+
+    def accepts(self, entry: Entry, message: Message) -> bool:
+        if not Stream.accepts(self, entry, message):
+            return False
+        self._replays = False
+        if len(message.broker_path) == 0 or self.admits(message):
+            return True
+        if self._may_start_afresh(message):
+            self._replays = self.mode == ON_DEMAND
+            return True
+        if not self._first_declined or entry.number < self._first_declined:
+            self._first_declined = entry.number
+        return False
+
+    def take(self, entry: Entry, message: Message) -> None:
+        self.unconfirmed += 1
+        self.link.transmit(self, entry, message, self._replays)
+
+    def _may_start_afresh(self, message: Message) -> bool:
+        policy = self.queue.policy
+        exclusive = self.exclusive or policy.all_consumers_exclusive
+        for subscription in self.queue.subscriptions:
+            other = subscription.taker
+            rivals = other is not self and (other.exclusive or policy.all_consumers_exclusive or not exclusive)
+            if rivals and _would_take(other, message):
+                self._make_way(message, exclusive)
+                return False
+        if not policy.replay_when_no_consumers or not (self.mode == ON_DEMAND or self._leads_onward(message)):
+            return False
+        clock = self.turn.clock
+        waited_ms = abs(int(clock.now_ms - message.broker_in_time))
+        for taker, left_ms in self._departures.values():
+            if int(clock.ticks_ms) - left_ms < waited_ms and _would_take(taker, message):
+                waited_ms = int(clock.ticks_ms) - left_ms
+        if waited_ms < self._delay_ms():
+            self._second_look.set(max(self._delay_ms() - waited_ms, 100))
+            return False
+        return True
+
+    def _leads_onward(self, message: Message) -> bool:
+        return any(not any(broker in route.path for broker in message.broker_path) for route in self.routes)
+
+    def _make_way(self, message: Message, exclusive: bool) -> None:
+        """A stream must not keep the sole right to a message that it cannot take."""
+        assert self.subscription is not None
+        if exclusive:
+            self._steps_back = True
+            self._second_look.set(self._delay_ms())
+        elif message.group_id is not None:
+            self.queue.disown_group(message.group_id, self.subscription)
+
+    def _look_again(self) -> None:
+        number, self._first_declined = self._first_declined, 0
+        steps_back, self._steps_back = self._steps_back, False
+        subscription = self.subscription
+        if subscription is None or self.queue.deleted:
+            return
+        if steps_back:
+            self.subscription = None
+            self.queue.unsubscribe(subscription, [])
+            self.serve()
+        elif number:
+            self.queue.reconsider(subscription, number)
+
+    def _delay_ms(self) -> int:
+        return max(self.queue.policy.replay_delay_ms, REPLAY_DELAY_MS)
+
+
+def _would_take(taker: Taker, message: Message) -> bool:
+    if taker.selector is not None and not taker.selector.matches(message):
+        return False
+    return not isinstance(taker, QueueStream) or taker.admits(message)

@@ -1,0 +1,126 @@
+"""A stream: the messages of one queue that go over one link. To the queue it is one more consumer."""
+
+from __future__ import annotations
+
+import logging
+from typing import TYPE_CHECKING, Final
+
+from mypy_extensions import i64
+
+from waystation.core.entry import Entry
+from waystation.core.queue import Queue
+from waystation.core.taker import Subscription, Taker
+from waystation.model.clock import Alarm
+from waystation.model.message import OVERHEAD_BYTES, Message
+from waystation.model.selector import Selector
+
+if TYPE_CHECKING:
+    from waystation.network.link import Link
+
+log: Final = logging.getLogger("waystation.network")
+
+ON_DEMAND: Final = 0
+"""Queue messages for consumers. They move through a window as large as those consumers' prefetch."""
+STATICALLY: Final = 1
+"""Messages of a statically included queue."""
+TO_SUBSCRIBERS: Final = 2
+"""Topic messages that are not kept if the link fails."""
+TO_DURABLE: Final = 3
+"""Topic messages for one broker's durable subscribers."""
+
+_RETRY_MS: Final = 250
+
+
+class Stream(Taker):
+    def __init__(self, link: Link, queue: Queue, selector: Selector | None, mode: i64) -> None:
+        super().__init__(link.broker.turn, selector, 0, False, True)
+        self.link = link
+        self.queue = queue
+        self.mode = mode
+        self.key = (queue, "" if selector is None else selector.text, int(mode))
+        self.number: i64 = 0
+        """On the wire, once it has been used."""
+        self.subscription: Subscription | None = None
+        self.window: i64 = 1 << 60
+        self.outstanding: i64 = 0
+        """Sent through the window, and still waiting at the far end."""
+        self.unconfirmed: i64 = 0
+        self.refusal = ""
+        """Why the far end is turning messages down."""
+        self.retrying = False
+        """The next transfer is the first since a refusal."""
+        self._limit: i64 = link.terms.prefetch_size
+        self._largest_bytes: i64 = link.channel.format.max_frame_bytes + OVERHEAD_BYTES
+        self._warned = False
+        self._retry = Alarm(self.turn.clock, self._try_again)
+        link.streams[self.key] = self
+
+    def serve(self) -> Subscription:
+        if self.subscription is None:
+            self.subscription = self.queue.subscribe(self)
+        return self.subscription
+
+    def retire(self) -> None:
+        """Takes no more. Its window is kept while in use, or a consumer that keeps returning would draw a backlog."""
+        subscription, self.subscription = self.subscription, None
+        if subscription is not None and subscription in self.subscriptions:
+            self.queue.unsubscribe(subscription, [])
+        self._end_if_idle()
+
+    def has_room(self) -> bool:
+        return self.outstanding < self.window and self.unconfirmed < self._limit and self.link.has_room(self)
+
+    def accepts(self, entry: Entry, message: Message) -> bool:
+        if entry.size <= self._largest_bytes:
+            return True
+        if not self._warned:
+            self._warned = True
+            log.warning(
+                "a message in %r is too large for the link to %r, and stays (wireFormat.maxFrameSize)",
+                str(self.queue.destination),
+                self.link.peer_name,
+            )
+        return False
+
+    def take(self, entry: Entry, message: Message) -> None:
+        self.unconfirmed += 1
+        self.link.transmit(self, entry, message, False)
+
+    def confirm(self) -> None:
+        self.unconfirmed -= 1
+        if 0 < self._limit < self.link.terms.prefetch_size:
+            self._limit += 1
+            self.refusal = ""
+        elif not (self._limit or self.unconfirmed):
+            self._retry.set(_RETRY_MS)
+        self._moved_on()
+
+    def refuse(self, reason: str) -> None:
+        """The far end refuses all that follows too, so order holds. Then the stream starts again, slowly."""
+        self.unconfirmed -= 1
+        self._limit = 0
+        if reason != self.refusal:
+            self.refusal = reason
+            log.debug("%r refuses messages for %r: %r", self.link.peer_name, str(self.queue.destination), reason)
+        if not self.unconfirmed:
+            self._retry.set(_RETRY_MS)
+
+    def credit(self, count: i64) -> None:
+        self.outstanding -= count
+        self._moved_on()
+
+    def _try_again(self) -> None:
+        self._limit, self.retrying = 1, True
+        self._moved_on()
+
+    def _moved_on(self) -> None:
+        if self.subscription is None:
+            self._end_if_idle()
+        else:
+            self.made_room()
+
+    def _end_if_idle(self) -> None:
+        waits = self.unconfirmed or (self.outstanding and not self.queue.deleted)
+        if not waits and self.link.streams.get(self.key) is self:
+            del self.link.streams[self.key]
+            self.link.end_stream(self)

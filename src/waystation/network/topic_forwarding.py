@@ -1,0 +1,203 @@
+"""Takes topic messages to subscribers on other brokers.
+
+The broker where a message enters fixes its targets, and each hop splits them by next hop, so that every target has one
+keeper on any topology. What is for durable subscribers waits in a stored queue per target. The rest goes through a feed
+per link, and ends with the link.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Final
+
+from waystation.core.broker import Broker
+from waystation.core.queue import Queue
+from waystation.core.records import PLAIN, Label
+from waystation.core.topic import Relay
+from waystation.model.destination import Destination
+from waystation.model.ids import BrokerId
+from waystation.model.message import Message
+from waystation.network.addressing import Addressing
+from waystation.network.bridge import Bridge
+from waystation.network.durable_backlogs import DurableBacklogs
+from waystation.network.route import TEMPORARY, Route
+from waystation.network.route_table import Demand, RouteTable
+from waystation.network.stream import TO_SUBSCRIBERS, Stream
+from waystation.network.terms import MAX_HOPS
+
+if TYPE_CHECKING:
+    from waystation.network.link import Link
+
+_REMEMBERED_TOPICS: Final = 50_000
+
+
+class _Split:
+    """The copies that one message makes, and the marks of each."""
+
+    def __init__(self) -> None:
+        self.kept: list[tuple[str, tuple[BrokerId, ...]]] = []
+        self.passed: list[tuple[Bridge, tuple[BrokerId, ...]]] = []
+
+
+class _Plan:
+    """What is worked out once for a topic, until the routes change."""
+
+    def __init__(self, routes: list[tuple[Demand, Bridge, Route]]) -> None:
+        self.routes = [each for each in routes if each[0].kind != TEMPORARY]
+        self.selective = any(demand.selector is not None for demand, _, _ in self.routes)
+        self.usual: _Split | None = None
+        """For a message from a client here, where no selector has a say."""
+        self.next_hops: dict[str, tuple[Bridge, Route]] = {}
+        for _, bridge, route in self.routes:
+            known = self.next_hops.get(route.origin)
+            if bridge.ready_link() is not None and (known is None or route.beats(known[1])):
+                self.next_hops[route.origin] = (bridge, route)
+
+
+class TopicForwarding(Relay):
+    def __init__(self, broker: Broker, table: RouteTable) -> None:
+        self._broker = broker
+        self._table = table
+        self._plans: dict[bytes, _Plan] = {}
+        self._feeds: dict[Bridge, dict[bytes, Stream]] = {}
+        self.backlogs = DurableBacklogs(broker, table)
+
+    def reroute(self, pattern: Destination) -> None:
+        if pattern.is_queue:
+            return
+        if pattern.is_wildcard:
+            self._plans.clear()
+        else:
+            self._plans.pop(pattern.raw, None)
+        self.backlogs.reroute(pattern)
+
+    def drop_feeds(self, link: Link) -> None:
+        assert link.bridge is not None
+        for stream in self._feeds.pop(link.bridge, {}).values():
+            self._end_feed(stream)
+
+    def drop_topic(self, topic: Destination) -> None:
+        for feeds in self._feeds.values():
+            if topic.raw in feeds and (topic.is_temporary or not feeds[topic.raw].queue.size):
+                self._end_feed(feeds.pop(topic.raw))
+
+    def link_count(self, destination: Destination) -> int:
+        return len({bridge for _, bridge, _ in self._plan(destination).routes})
+
+    def shortage(self, message: Message) -> str | None:
+        if not (self._broker.turn.store.full or self._broker.storage.spool.full):
+            return None  # the usual case, without a look at each backlog
+        queues = self.backlogs.of(message.destination)
+        queues += [
+            feeds[message.destination.raw].queue for feeds in self._feeds.values() if message.destination.raw in feeds
+        ]
+        for queue in queues:
+            reason = queue.shortage(message)
+            if reason is not None:
+                return reason
+        return None
+
+    def forward(self, message: Message) -> None:
+        plan = self._plan(message.destination)
+        if not plan.routes:
+            return
+        if plan.selective or len(message.broker_path) > 0:
+            self.spread(message, Addressing())
+            return
+        if plan.usual is None:
+            plan.usual = self._choose(plan, message, Addressing())
+        self._send(plan.usual, message)
+
+    def spread(self, message: Message, before: Addressing) -> None:
+        """Picks the targets of a message that enters the network here, or that was addressed to us to do so."""
+        self._send(self._choose(self._plan(message.destination), message, before), message)
+
+    def pass_on(self, message: Message, addressing: Addressing, origins: list[str], durable: bool) -> None:
+        split = _Split()
+        if durable:
+            split.kept = [(origin, addressing.marks([origin])) for origin in origins]
+        elif len(message.broker_path) < MAX_HOPS:
+            split.passed = _by_next_hop(self._plan(message.destination), addressing, origins)
+        self._send(split, message)
+
+    def _choose(self, plan: _Plan, message: Message, before: Addressing) -> _Split:
+        addressing = Addressing()
+        addressing.served, addressing.audited = before.served, before.audited
+        durable: dict[str, None] = {}
+        asked: Demand | None = None
+        wanted = False
+        for demand, _, route in plan.routes:
+            if demand is not asked:
+                asked, wanted = demand, demand.selector is None or demand.selector.matches(message)
+            if not wanted or route.origin in before.served or not route.admits(message.broker_path):
+                continue
+            addressing.targets[route.origin] = route.open or addressing.targets.get(route.origin, False)
+            addressing.audited = addressing.audited or (route.open and not route.summary)
+            if route.is_durable():
+                durable[route.origin] = None
+        addressing.audited = addressing.audited or sum(addressing.targets.values()) > 1
+        split = _Split()
+        split.kept = [(origin, addressing.marks([origin])) for origin in durable]
+        split.passed = _by_next_hop(plan, addressing, [each for each in addressing.targets if each not in durable])
+        return split
+
+    def _send(self, split: _Split, message: Message) -> None:
+        for origin, marks in split.kept:
+            self.backlogs.keep(origin, _marked(message, marks))
+        for bridge, marks in split.passed:
+            link = bridge.ready_link()
+            if link is not None:
+                self._feed(bridge, link, _marked(message, marks))
+
+    def _feed(self, bridge: Bridge, link: Link, message: Message) -> None:
+        topic = message.destination
+        feeds = self._feeds.setdefault(bridge, {})
+        stream = feeds.get(topic.raw)
+        if stream is None:
+            queue = Queue(self._broker, Label(PLAIN, topic), self._broker.policies.find(topic))
+            stream = feeds[topic.raw] = Stream(link, queue, None, TO_SUBSCRIBERS)
+            stream.serve()
+        queue = stream.queue
+        queue.enqueue(message)
+        if queue.ready and _is_past_limit(queue, link.terms.prefetch_size):
+            oldest = queue.backlog.oldest_ready()
+            assert oldest is not None
+            queue.counters.discarded += 1
+            queue.remove(oldest)
+
+    def _end_feed(self, stream: Stream) -> None:
+        live = self._broker.destinations.find(stream.queue.destination)
+        if live is not None:
+            live.counters.add_deliveries(stream.queue.counters)
+        stream.queue.delete()
+        stream.retire()
+
+    def _plan(self, topic: Destination) -> _Plan:
+        plan = self._plans.get(topic.raw)
+        if plan is None:
+            if len(self._plans) >= _REMEMBERED_TOPICS:
+                self._plans.clear()
+            plan = self._plans[topic.raw] = _Plan(self._table.best_routes(topic))
+        return plan
+
+
+def _by_next_hop(plan: _Plan, addressing: Addressing, origins: list[str]) -> list[tuple[Bridge, tuple[BrokerId, ...]]]:
+    shares: dict[Bridge, list[str]] = {}
+    for origin in origins:
+        if origin in plan.next_hops:
+            shares.setdefault(plan.next_hops[origin][0], []).append(origin)
+    return [(bridge, addressing.marks(share)) for bridge, share in shares.items()]
+
+
+def _marked(message: Message, marks: tuple[BrokerId, ...]) -> Message:
+    copy = message.copy()
+    copy.cluster = marks
+    copy.redelivery_counter = 0 if len(message.broker_path) == 0 else copy.redelivery_counter
+    return copy
+
+
+def _is_past_limit(queue: Queue, prefetch: int) -> bool:
+    """A slow link is a slow subscriber, and the topic's `pendingMessageLimitStrategy` applies."""
+    multiplier, limit = queue.policy.pending_limit_multiplier, queue.policy.pending_limit
+    if multiplier is not None:
+        limit = int(multiplier * prefetch)
+    return limit is not None and limit >= 0 and queue.ready > limit + prefetch

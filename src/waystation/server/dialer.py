@@ -1,0 +1,75 @@
+"""Opens the connections of network connectors."""
+
+import asyncio
+import os
+import random
+import socket
+import ssl
+from collections.abc import Callable
+from typing import Final
+
+from waystation.model.settings.transport import Endpoint, SslContext
+from waystation.model.turn import Outlet, Transport
+from waystation.network.supervisor import Dialer
+from waystation.server.errors import StartError
+from waystation.server.host import Host
+from waystation.server.sockets import Socket
+from waystation.server.tls import dialling_context, explain
+
+_LONGEST_WAIT_MS: Final = 5000
+"""A fresh attempt does better than the kernel's ever slower repeats, and lets `failover:` try its next address."""
+
+_THIS_MACHINE: Final = {"0.0.0.0": "127.0.0.1", "::": "::1"}
+
+
+class SocketDialer(Dialer):
+    def __init__(self, host: Host, stores: SslContext | None) -> None:
+        self.sockets: set[Socket] = set()
+        self._host = host
+        self._stores = stores
+        self._contexts: dict[bool, ssl.SSLContext] = {}
+        self._attempts: set[asyncio.Task[None]] = set()
+
+    def dial(
+        self, endpoint: Endpoint, on_connected: Callable[[Transport], Outlet], on_failed: Callable[[str], None]
+    ) -> None:
+        attempt = self._host.loop.create_task(self._connect(endpoint, on_connected, on_failed))
+        self._attempts.add(attempt)
+        attempt.add_done_callback(self._attempts.discard)
+
+    def chance(self, choices: int) -> int:
+        return random.randrange(choices)
+
+    def close(self) -> None:
+        for attempt in self._attempts:
+            attempt.cancel()
+        for each in list(self.sockets):
+            each.abort()
+
+    async def _connect(
+        self, endpoint: Endpoint, on_connected: Callable[[Transport], Outlet], on_failed: Callable[[str], None]
+    ) -> None:
+        wait_ms = min(endpoint.connect_timeout_ms or _LONGEST_WAIT_MS, _LONGEST_WAIT_MS)
+        try:
+            async with asyncio.timeout(wait_ms / 1000):
+                await self._host.loop.create_connection(
+                    lambda: Socket(self._host, self.sockets, on_connected),
+                    _THIS_MACHINE.get(endpoint.host, endpoint.host),
+                    endpoint.port,
+                    ssl=self._context(endpoint),
+                )
+            return
+        except TimeoutError:
+            reason = f"there was no answer within {wait_ms} ms"
+        except (ssl.SSLError, socket.gaierror) as error:
+            reason = explain(error)
+        except OSError as error:
+            reason = os.strerror(error.errno) if error.errno else explain(error)
+        except (StartError, ValueError) as error:  # a key store, or a host name that cannot be encoded
+            reason = str(error)
+        self._host.tell(lambda: on_failed(reason))
+
+    def _context(self, endpoint: Endpoint) -> ssl.SSLContext | None:
+        if endpoint.tls and endpoint.verify_host_name not in self._contexts:
+            self._contexts[endpoint.verify_host_name] = dialling_context(self._stores, endpoint)
+        return self._contexts[endpoint.verify_host_name] if endpoint.tls else None
