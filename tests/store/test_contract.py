@@ -165,6 +165,7 @@ async def test_adopted_identity_and_last_number_survive_a_restart(durable):
     broker = await Contender(durable).master()
     broker.send(1)
     broker.store.adopt_identity("ab" * 16, 500)
+    broker.send()
     await broker.seat.release()
     store = (await Contender(durable).master()).store
     assert (store.identity, store.last_number) == ("ab" * 16, 500)
@@ -181,3 +182,13 @@ async def test_wiped_store_is_empty_and_has_a_new_identity(durable):
     wiped.send(wiped.store.last_number + 1)
     await wiped.seat.release()
     assert len((await Contender(durable).master()).numbers()) == 1
+
+
+@in_loop
+async def test_master_that_steps_down_in_mid_turn_keeps_no_part_of_that_turn(durable):
+    first = await Contender(durable).master()
+    first.store.add(1, 1, 4, 0, b"closed, not synced")
+    first.store.flush(False, lambda: None)
+    first.store.add(2, 1, 4, 0, b"open")
+    await first.seat.release(stopping=False)
+    assert (await Contender(durable).master()).numbers() == [1]

@@ -182,7 +182,7 @@ def test_snapshot_taken_while_the_master_works_is_the_store_after_one_batch(seed
     assert ({number: taken[number] for number in taken if number not in snapshot.gone}, snapshot.records) in history
 
 
-@pytest.mark.parametrize("name", ["db.data", "db-17.log", "activemq-data-1.amq"])
+@pytest.mark.parametrize("name", ["db.data", "db-17.log", "txStore", "activemq-data-1.amq"])
 def test_store_of_another_broker_is_refused_and_untouched(tmp_path, name):
     (tmp_path / name).write_bytes(b"theirs")
     with pytest.raises(StoreError, match=r"has left untouched\. To migrate"):

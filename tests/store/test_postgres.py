@@ -176,7 +176,9 @@ async def test_standby_does_not_wait_for_the_lease_of_a_dead_master(postgres_set
 async def test_frozen_master_is_replaced_and_confirms_nothing_more(postgres_settings):
     async def take_over():
         seat = PostgresSeat(postgres_settings, 0, print)
-        (await seat.acquire(lambda: None)).remove(1)
+        store = await seat.acquire(lambda: None)
+        store.remove(1)
+        store.flush(True, lambda: None)
         await seat.release()
 
     master = await Contender(postgres_settings, lease_ms=500).master()

@@ -130,6 +130,7 @@ def test_half_an_import_is_never_served(journal, new_broker):
     async def leave_the_mark():
         importer = await Contender(JournalSettings(journal)).master()
         importer.store.put(b"import/unfinished", b"")
+        importer.send()
 
     leave_the_mark()
     assert "did not finish" in store("verify", journal, status=1)

@@ -12,6 +12,7 @@ from typing import Final
 
 import click
 
+from waystation.cli.options import defines_option
 from waystation.config.reader import read_configuration
 from waystation.core.records import queue_names
 from waystation.model.errors import PeerError, StoreError
@@ -40,9 +41,8 @@ def _subcommand(name: str) -> Callable[[Callable[..., None]], click.Command]:
     """The function's first parameters are STORE and the -D options."""
 
     def register(function: Callable[..., None]) -> click.Command:
-        defines = click.option("-D", "defines", multiple=True, metavar="NAME=VALUE", help="Fills a ${NAME} in STORE.")
         source = click.argument("source", metavar="STORE")
-        return store.command(name)(source(defines(_plain_errors()(function))))
+        return store.command(name)(source(defines_option(_plain_errors()(function))))
 
     return register
 
@@ -60,7 +60,7 @@ def _plain_errors() -> Iterator[None]:
 
 
 @_subcommand("inspect")
-def inspect(source: str, defines: tuple[str, ...]) -> None:
+def inspect(source: str, defines: dict[str, str]) -> None:
     """Show how many messages and bytes each destination holds. The broker may be running."""
     counts: Counter[int] = Counter()
     sizes: Counter[int] = Counter()
@@ -79,7 +79,7 @@ def inspect(source: str, defines: tuple[str, ...]) -> None:
 
 
 @_subcommand("verify")
-def verify(source: str, defines: tuple[str, ...]) -> None:
+def verify(source: str, defines: dict[str, str]) -> None:
     """Read every message of a store or an export, and fail at the first damage. The broker may be running."""
     if os.path.isfile(source) and is_export(Path(source)):
         click.echo(f"The export is sound: {check_export(Path(source)):,} messages.")
@@ -99,7 +99,7 @@ def verify(source: str, defines: tuple[str, ...]) -> None:
 
 
 @_subcommand("repair")
-def repair(source: str, defines: tuple[str, ...]) -> None:
+def repair(source: str, defines: dict[str, str]) -> None:
     """Rebuild a damaged journal from what can be read, and say what was lost. The damaged files are kept."""
     settings = _settings(source, defines)
     if not isinstance(settings, JournalSettings):
@@ -119,7 +119,7 @@ def repair(source: str, defines: tuple[str, ...]) -> None:
 
 @_subcommand("export")
 @click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
-def export(source: str, defines: tuple[str, ...], file: Path) -> None:
+def export(source: str, defines: dict[str, str], file: Path) -> None:
     """Write all that a store holds to a new FILE. The broker may be running."""
     settings = _settings(source, defines)
     if os.path.lexists(file):
@@ -143,7 +143,7 @@ def export(source: str, defines: tuple[str, ...], file: Path) -> None:
 @_subcommand("import")
 @click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
 @click.option("--replace", "wipe", is_flag=True, help="Deletes what the store holds now.")
-def import_(source: str, defines: tuple[str, ...], file: Path, wipe: bool) -> None:
+def import_(source: str, defines: dict[str, str], file: Path, wipe: bool) -> None:
     """Fill an empty store from the export FILE. No broker may be using it."""
     settings = replace(_settings(source, defines, may_be_new=True), fail_if_locked=True)
     count = check_export(file)  # before anything is changed
@@ -165,13 +165,12 @@ async def _import(settings: _Durable, file: Path, wipe: bool) -> None:
         await seat.release()
 
 
-def _settings(source: str, defines: tuple[str, ...], may_be_new: bool = False) -> _Durable:
+def _settings(source: str, defines: dict[str, str], may_be_new: bool = False) -> _Durable:
     if os.path.isdir(source) or (may_be_new and not os.path.exists(source) and not source.endswith(".xml")):
         return JournalSettings(Path(source).absolute())
     if not os.path.exists(source):
         raise StoreError(f"There is no file or directory {source}")
-    values = {name: value for name, _, value in (define.partition("=") for define in defines)}
-    configuration = read_configuration(source, values, os.environ)
+    configuration = read_configuration(source, defines, os.environ)
     if configuration.settings is None:
         raise StoreError("\n".join(str(each) for each in configuration.findings if each.severity == "error"))
     if isinstance(configuration.settings.store, MemorySettings):

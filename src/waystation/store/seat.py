@@ -21,7 +21,10 @@ class Seat(Protocol):
         """Returns when this broker is master. Calls `on_standby` once if it has to wait. May be cancelled."""
 
     async def release(self, stopping: bool = True) -> None:
-        """Syncs if it still may, and lets go. `stopping` tells a shutdown from stepping down."""
+        """Syncs the closed batches if it still may, drops the open one, and lets go.
+
+        `stopping` tells a shutdown from stepping down.
+        """
 
 
 class MemorySeat:

@@ -116,8 +116,7 @@ class Journal(Store):
         if log.failure is not None:
             return False
         self._on_durable = None
-        if not self._frame.is_empty():
-            log.append()
+        self._frame.take(0, 0, 0)  # an open batch is half a turn, such as a message without its audit record
         log.sync_now()
         log.mark_durable()
         log.sync_now()

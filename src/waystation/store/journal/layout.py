@@ -28,7 +28,7 @@ _UNFINISHED_NAME: Final = re.compile(r"(?:journal|checkpoint)-([0-9]{1,18})\.tmp
 RESERVE_NAME: Final = "reserve"
 REPAIR_READY: Final = "repair.ready"
 REPAIR_MOVING: Final = "repair.moving"
-_KAHADB_NAME: Final = re.compile(r"db\.data|db\.redo|db-[0-9]+\.log")
+_KAHADB_NAME: Final = re.compile(r"db\.data|db\.redo|db-[0-9]+\.log|txStore")  # the last is mKahaDB's
 _ARTEMIS_NAME: Final = re.compile(r"activemq-data-[0-9]+\.amq")
 
 

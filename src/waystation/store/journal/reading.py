@@ -39,16 +39,15 @@ def read_journal(disk: Disk, take: Take, with_bodies: bool) -> Snapshot:
             if identity != contents.identity:
                 raise StoreError(f"The journal in {disk.path} was wiped while it was being read")
             _take_messages(follower, taken, take, with_bodies)
+            gone = [number for number in taken if not contents.index.find(number)]
+            epoch = max([0, *follower.listing.epochs])
+            return Snapshot(identity, contents.last_number, contents.records, gone, epoch, _disk_bytes(disk))
         except DamageError as error:
             if str(error) == complaint:  # a master never gets in the way twice at the same place
                 raise
             complaint = str(error)
-            continue
         finally:
             follower.close()
-        gone = [number for number in taken if not contents.index.find(number)]
-        epoch = max([0, *follower.listing.epochs])
-        return Snapshot(identity, contents.last_number, contents.records, gone, epoch, _disk_bytes(disk))
     raise StoreError(f"The journal in {disk.path} changes faster than it can be read. Try again with less traffic.")
 
 

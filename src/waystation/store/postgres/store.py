@@ -113,8 +113,7 @@ class PostgresStore(Store):
     async def close(self) -> None:
         """Waits for the last commit for as long as one may take, then lets go."""
         try:
-            if self._failure is None:
-                self.flush(True, lambda: None)
+            self._on_durable = lambda: None
             self._closing = True
             self._wake.set()
             await asyncio.wait([self._committer], timeout=self._term.database.timeout_seconds)

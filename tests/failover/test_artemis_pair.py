@@ -1,0 +1,87 @@
+"""`failover-on-shutdown` and `allow-failback`."""
+
+import asyncio
+
+import pytest
+
+from tests.failover.helpers import held, send
+from tests.store.contender import Contender, in_loop, until
+from waystation.model.settings.persistence import HaPolicy, JournalSettings
+
+BROKER_XML = """<configuration xmlns="urn:activemq">
+  <core xmlns="urn:activemq:core">
+    <name>{broker.name}</name>
+    <security-enabled>false</security-enabled>
+    <journal-directory>{directory}</journal-directory>
+    <acceptors><acceptor name="clients">{broker.url}?protocols=OPENWIRE</acceptor></acceptors>
+    <ha-policy><shared-store><{role}>{options}</{role}></shared-store></ha-policy>
+  </core>
+</configuration>
+"""
+
+
+@pytest.mark.parametrize("roles", [("primary", "backup"), ("master", "slave")], ids="/".join)
+def test_backup_covers_for_the_primary_until_it_returns(new_broker, directory, roles):
+    primary, backup = map(new_broker, roles)
+    options = ("<failover-on-shutdown>true</failover-on-shutdown>", "<allow-failback>true</allow-failback>")
+    for broker, option in zip((primary, backup), options, strict=True):
+        broker.config.write_text(
+            BROKER_XML.format(broker=broker, directory=directory, role=broker.name, options=option)
+        )
+        broker.arguments = ["--console", "off"]
+    backup.start(wait=False).await_log("standing by")
+    send(primary.start(), "first")
+    assert "CORE" in primary.logged()
+
+    primary.kill()
+    send(backup.await_listening(), "second")
+    assert held(primary.start()) == ["first", "second"]
+    assert backup.running()
+    assert not backup.listening()
+
+    primary.stop()
+    assert held(backup.await_listening()) == ["first", "second"]
+
+
+def contender(directory, **policy):
+    return Contender(JournalSettings(directory), ha_policy=HaPolicy(**policy))
+
+
+async def stays_standby(waiting):
+    """For many of its polls, and several of the master's ticks."""
+    await waiting.standby()
+    await asyncio.wait([waiting.acquiring], timeout=0.4)
+    return not waiting.acquiring.done()
+
+
+@in_loop
+async def test_by_default_a_crash_causes_a_failover_and_a_clean_stop_does_not(directory):
+    backup = contender(directory, primary=False)
+    assert await stays_standby(backup), "no primary has run yet"
+    await (await contender(directory, primary=True).master()).seat.release()
+    assert await stays_standby(backup)
+    await (await contender(directory, primary=True).master()).seat.release(stopping=False)
+    await backup.master()
+
+
+@in_loop
+async def test_without_failback_the_primary_waits_until_the_backup_stops(directory):
+    await (await contender(directory, primary=True, failover_on_shutdown=True).master()).seat.release()
+    backup = await contender(directory, primary=False, allow_failback=False).master()
+    primary = contender(directory, primary=True)
+    assert await stays_standby(primary)
+    assert backup.failures == []
+    await backup.seat.release()
+    await primary.master()
+
+
+@in_loop
+async def test_failback_passes_over_a_second_backup(directory):
+    await (await contender(directory, primary=True).master()).seat.release(stopping=False)
+    backup = await contender(directory, primary=False).master()
+    spare = await contender(directory, primary=False).standby()
+    primary = contender(directory, primary=True)
+    await until(lambda: backup.failures)
+    await backup.seat.release(stopping=False)
+    await primary.master()
+    assert await stays_standby(spare)
