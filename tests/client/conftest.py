@@ -6,6 +6,12 @@ import pytest
 
 import waystation
 from tests.support.brokers import ActiveMq, Broker
+from tests.support.certificates import Authority
+from tests.support.ports import free_port
+
+USERS = """<plugins><simpleAuthenticationPlugin anonymousAccessAllowed="true">
+    <users><authenticationUser username="shop" password="secret" groups="users"/></users>
+</simpleAuthenticationPlugin></plugins>"""
 
 
 @pytest.fixture(scope="package", params=[Broker, ActiveMq], ids=["on_waystation", "on_activemq"])
@@ -14,10 +20,19 @@ def kind(request):
 
 
 @pytest.fixture(scope="package")
-def server(kind, tmp_path_factory):
+def authority(tmp_path_factory):
+    return Authority(tmp_path_factory.mktemp("authority"))
+
+
+@pytest.fixture(scope="package")
+def server(kind, authority, tmp_path_factory):
     """A running broker of each kind in turn, for tests that do not stop it."""
-    broker = kind("either", tmp_path_factory.mktemp("client") / "broker").configure(
-        attributes='schedulerSupport="true"'
+    broker = kind("either", tmp_path_factory.mktemp("client") / "broker")
+    broker.tls_url = f"ssl://127.0.0.1:{free_port()}"
+    broker.configure(
+        USERS + authority.element(authority.issue("broker")),
+        attributes='schedulerSupport="true"',
+        listeners=f'<transportConnector name="tls" uri="{broker.tls_url}"/>',
     )
     try:
         yield broker.start()

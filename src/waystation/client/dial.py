@@ -31,6 +31,14 @@ def dial(address: Address, context: ssl.SSLContext | None) -> socket.socket:
         return (context or _default_context(address)).wrap_socket(plain, server_hostname=address.host)
 
 
+def explain(error: Exception) -> str:
+    if distrust := getattr(error, "verify_message", None):
+        return f"its certificate is not accepted ({distrust}); ssl_context= or SSL_CERT_FILE says whom to trust"
+    if getattr(error, "reason", None) in ("WRONG_VERSION_NUMBER", "RECORD_LAYER_FAILURE"):
+        return "this port does not speak TLS; dial it with tcp://"
+    return getattr(error, "strerror", None) or str(error)
+
+
 def answers(address: Address, context: ssl.SSLContext | None) -> bool:
     """Whether a broker greets us there. A proxy in front of a dead one accepts connections too."""
     writer = Writer()

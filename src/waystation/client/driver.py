@@ -22,7 +22,7 @@ from collections import deque
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from waystation.client.dial import answers, dial
+from waystation.client.dial import answers, dial, explain
 from waystation.client.engine import Engine
 from waystation.client.errors import ConnectionFailedError
 from waystation.client.url import Address, log
@@ -179,7 +179,7 @@ class Driver:
             if data:
                 self.engine.feed(data, time.monotonic())
             else:
-                self.engine.lose("the broker closed the connection")
+                self.engine.hung_up("the broker closed the connection")
         except BaseException as error:
             self._stumble(error)
 
@@ -212,7 +212,7 @@ class Driver:
         if isinstance(error, self._would_block):
             return
         if isinstance(error, OSError):
-            self.engine.lose(error.strerror or str(error))
+            self.engine.hung_up(explain(error))
             return
         # After a KeyboardInterrupt here we cannot know how much of the stream has passed.
         self.engine.lose(f"interrupted by {type(error).__name__}")
@@ -275,7 +275,7 @@ class Driver:
         try:
             opened = dial(address, self._ssl_context)
         except (OSError, OverflowError) as error:
-            cause = getattr(error, "strerror", None) or str(error)
+            cause = explain(error)
         finally:
             with self._lock:
                 self._dialling = False

@@ -155,6 +155,11 @@ class Engine:
         elif was_open:
             log.warning("Lost the connection to %s (%s); reconnecting", failover.current, cause)
 
+    def hung_up(self, cause: str) -> None:
+        """A listener for TLS or another protocol may do no more than that when it reads our greeting."""
+        unanswered = self.link is not None and not self.link.greeted
+        self.lose(f"{cause}, with no greeting; {WRONG_PORT}" if unanswered else cause)
+
     def end(self, error: Error) -> None:
         if self.error is not None:
             return

@@ -3,6 +3,8 @@
 import asyncio
 import logging
 import os
+import shlex
+import sys
 from collections.abc import Callable
 
 from waystation.model.errors import DeposedError, StoreError
@@ -54,6 +56,9 @@ class JournalSeat:
                     await asyncio.sleep(_POLL_S)
         except OSError as error:
             place = f" ({error.filename})" if error.filename else ""
+            if isinstance(error, PermissionError) and sys.platform != "win32":
+                folder, owner = shlex.quote(self._disk.path), f"{os.geteuid()}:{os.getegid()}"
+                place += f". Run as its owner, or as root: mkdir -p {folder} && chown -R {owner} {folder}"
             raise StoreError(f"Cannot open the {self.description}: {error.strerror}{place}") from error
         finally:
             if self._term is None:
