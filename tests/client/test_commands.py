@@ -4,9 +4,11 @@ import json
 import os
 import pty
 import re
+import shlex
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -151,3 +153,13 @@ def test_a_terminal_gets_a_progress_bar(queue):
 def test_a_broker_that_is_not_there_is_named():
     url = f"tcp://127.0.0.1:{free_port()}"
     assert run(f"producer --brokerUrl {url}", status=1)[1] == f"Error: cannot connect to {url}: Connection refused\n"
+
+
+def test_the_manual_s_commands_work(queue, waystation_broker, tmp_path):
+    manual = (Path(__file__).parents[2] / "docs/command-line.md").read_text(encoding="utf-8")
+    blocks = re.findall(r"```sh\n(.*?)```", manual.partition("## producer")[2], re.S)
+    script = f'waystation() {{ {shlex.join(COMMAND)} "$@"; }}\n' + "".join(blocks)
+    script = re.sub(r"tcp://\w+:\d+", waystation_broker.url, script)
+    done = subprocess.run(["bash", "-eo", "pipefail", "-c", script], cwd=tmp_path, capture_output=True, check=False)
+    assert (done.returncode, b"Received 2,000 messages" in done.stderr) == (0, True), done.stderr
+    assert json.loads((tmp_path / "saved.jsonl").read_text())["properties"] == {"region": "eu"}
