@@ -1,46 +1,58 @@
-"""The console's routes."""
+"""The console's application: its routes, and how a failure is told."""
 
-import time
+import logging
 from collections.abc import Callable
+from typing import Final
 
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
+from aiohttp.typedefs import Handler
 
-from waystation.console.security import guard
-from waystation.core.broker import Broker
-from waystation.core.queue import Queue
-from waystation.core.topic import Topic
-from waystation.model.destination import QUEUE, TOPIC, Destination
-from waystation.model.settings.plugins import User
+from waystation.console import api, feeds, metrics
+from waystation.console.context import HISTORY, SITE
+from waystation.console.history import History
+from waystation.console.jolokia import routes as jolokia
+from waystation.console.logins import Door
+from waystation.console.rest import Rest
+from waystation.console.security import ForbiddenError, add_headers, guard
+from waystation.console.site import NotFoundError, Site, StandbyError
+from waystation.model.errors import NoSpaceError, RefusedError, SecurityError, StoreError
+
+MAX_REQUEST_BYTES: Final = 4 << 20
+IDLE_S: Final = 75.0
+
+_STATUSES: Final[dict[type[Exception], int]] = {
+    ForbiddenError: 403,
+    SecurityError: 403,
+    NotFoundError: 404,
+    NoSpaceError: 507,
+    RefusedError: 400,
+    UnicodeError: 400,
+    StandbyError: 503,
+    StoreError: 503,
+}
+
+log: Final = logging.getLogger("waystation.console.http")
+log.addFilter(lambda record: not (record.exc_info and isinstance(record.exc_info[1], (HttpProcessingError, OSError))))
 
 
-def make_app(users: tuple[User, ...], active: Callable[[], Broker | None]) -> web.Application:
-    async def live(_: web.Request) -> web.Response:
-        return web.Response(text="live\n")
+def make_runner(site: Site, history: History, door: Callable[[], Door]) -> web.AppRunner:
+    app = web.Application(middlewares=[guard(door), _explain], client_max_size=MAX_REQUEST_BYTES)
+    app[SITE], app[HISTORY] = site, history
+    app.on_response_prepare.append(add_headers)
+    for routes in (api.routes, jolokia.routes, metrics.routes, feeds.routes, Rest().routes()):
+        app.add_routes(routes)
+    return web.AppRunner(app, logger=log, access_log=None, shutdown_timeout=0.2, keepalive_timeout=IDLE_S)
 
-    async def ready(_: web.Request) -> web.Response:
-        return web.Response(text="active\n") if active() else web.Response(status=503, text="standby\n")
 
-    async def read(request: web.Request) -> web.Response:
-        asked = await request.json()
-        keys = dict(pair.split("=", 1) for pair in asked["mbean"].partition(":")[2].split(","))
-        broker = active()
-        destination = Destination(QUEUE if keys["destinationType"] == "Queue" else TOPIC, keys["destinationName"])
-        found = broker.destinations.find(destination) if broker else None
-        if found is None:
-            return web.json_response({"request": asked, "status": 404, "error": "No such MBean"})
-        counters = found.totals() if isinstance(found, Topic) else found.counters
-        value = {
-            "QueueSize": found.message_count(),
-            "EnqueueCount": counters.enqueued,
-            "DequeueCount": counters.dequeued,
-            "InFlightCount": found.size - found.ready if isinstance(found, Queue) else 0,
-            "ForwardCount": counters.forwarded,
-            "ExpiredCount": counters.expired,
-            "ConsumerCount": found.consumer_count(),
-            "ProducerCount": found.producer_count,
-        }
-        return web.json_response({"request": asked, "status": 200, "timestamp": int(time.time()), "value": value})
-
-    app = web.Application(middlewares=[guard(users)])
-    app.add_routes([web.get("/health/live", live), web.get("/health/ready", ready), web.post("/api/jolokia/", read)])
-    return app
+@web.middleware
+async def _explain(request: web.Request, handler: Handler) -> web.StreamResponse:
+    try:
+        "".encode(request.charset or "utf-8")
+    except (LookupError, ValueError):
+        raise web.HTTPBadRequest(text="The charset in Content-Type is not known.\n") from None
+    try:
+        return await handler(request)
+    except tuple(_STATUSES) as error:
+        status = next(status for kind, status in _STATUSES.items() if isinstance(error, kind))
+        return web.Response(status=status, body=f"{error}\n".encode("utf-8", "replace"), content_type="text/plain")

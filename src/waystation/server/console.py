@@ -1,33 +1,140 @@
-"""The HTTP listener. It is open in every role, so that a standby answers too."""
+"""The HTTP listener. It is open in every role, so that a standby answers too.
 
+The web framework takes longer to import than the broker takes to start, and a third as much memory. So the port is
+opened without it, and it is imported, on a thread, when the first request comes.
+"""
+
+import asyncio
+import importlib
 import logging
+import os
+import socket
 from collections.abc import Callable
-from typing import Final
+from typing import TYPE_CHECKING, Final
 
-from aiohttp import web
-
-from waystation.console.app import make_app
-from waystation.core.broker import Broker
+from waystation.console.history import History
+from waystation.console.logins import ADMINS, Door, is_loopback, is_stock
+from waystation.console.site import Site
 from waystation.model.settings.broker import ConsoleSettings
 from waystation.model.settings.plugins import User
+from waystation.server.console_socket import ConsoleSocket
+from waystation.server.sockets import address_text
+
+if TYPE_CHECKING:
+    from aiohttp.web import AppRunner
 
 log: Final = logging.getLogger("waystation.console")
 
+_JMX_WARNING_INTERVAL_S: Final = 60.0
+_YIELD_TO_START_S: Final = 1.0
+"""How long the first request waits for a starting broker, which needs the processor more."""
+
 
 class Console:
-    def __init__(self, settings: ConsoleSettings, active: Callable[[], Broker | None]) -> None:
+    def __init__(self, site: Site, settings: ConsoleSettings) -> None:
+        self._site = site
         self._settings = settings
-        default = (User("admin", "admin"),) if settings.host in ("127.0.0.1", "localhost", "::1") else ()
-        self._runner = web.AppRunner(make_app(settings.users or default, active), access_log=None, shutdown_timeout=1)
+        self._loop = asyncio.get_running_loop()
+        self._history = History()
+        self._servers: list[asyncio.Server] = []
+        self._sockets: set[ConsoleSocket] = set()
+        self._recording: asyncio.Task[None] | None = None
+        self._loading: asyncio.Task[Callable[[], asyncio.Protocol]] | None = None
+        self._runner: AppRunner | None = None
+        self._address = address_text(settings.host, settings.port)
+        self._quiet_until_s = 0.0
 
     async def start(self) -> None:
-        await self._runner.setup()
+        settings = self._settings
         try:
-            await web.TCPSite(self._runner, self._settings.host, self._settings.port).start()
+            port = await self._listen(settings.port, serves_http=True)
         except OSError as error:
-            log.warning("running with no console: %s", error)
-        else:
-            log.info("console: http://%s:%d/", self._settings.host, self._settings.port)
+            log.warning("running with no console: cannot listen on %s: %s", self._address, _cause(error))
+            return
+        self._address = address_text(settings.host, port)
+        self._recording = self._loop.create_task(self._history.record(self._site))
+        log.info("console: %s", self._url())
+        if not is_loopback(settings.host) and any(is_stock(user) for user in self._door().logins()):
+            log.warning(
+                "the console has a default password, which works only from this machine: "
+                "set WAYSTATION_CONSOLE_PASSWORD, or change it in the users file"
+            )
+        if settings.jmx_port is not None:
+            log.info("connectorPort %d: %s", settings.jmx_port, self._instead_of_jmx())
+        if settings.jmx_port not in (None, settings.port):
+            try:
+                await self._listen(settings.jmx_port or 0, serves_http=False)
+            except OSError as error:
+                log.info("a JMX console that dials port %d will not be noticed: %s", settings.jmx_port, _cause(error))
 
     async def stop(self) -> None:
-        await self._runner.cleanup()
+        for server in self._servers:
+            server.close()
+        for task in (self._recording, self._loading):
+            if task is not None:
+                task.cancel()
+        if self._runner is not None:
+            await self._runner.cleanup()
+        for each in list(self._sockets):
+            each.abort()
+
+    async def _listen(self, port: int, serves_http: bool) -> int:
+        context = None
+        if serves_http and self._settings.tls:
+            from waystation.server.tls import listening_context
+
+            context = listening_context(self._settings.tls)
+        server = await self._loop.create_server(
+            lambda: ConsoleSocket(self._sockets, self._load if serves_http else None, self._note_jmx),
+            self._settings.host,
+            port,
+            ssl=context,
+            reuse_address=True,
+        )
+        self._servers.append(server)
+        number: int = server.sockets[0].getsockname()[1]
+        return number
+
+    def _load(self) -> asyncio.Future[Callable[[], asyncio.Protocol]]:
+        if self._loading is None:
+            self._loading = self._loop.create_task(self._make_handlers())
+        return self._loading
+
+    async def _make_handlers(self) -> Callable[[], asyncio.Protocol]:
+        deadline = self._loop.time() + _YIELD_TO_START_S
+        while self._site.role == "starting" and self._loop.time() < deadline:
+            await asyncio.sleep(0.02)
+        await asyncio.to_thread(importlib.import_module, "waystation.console.app")
+        from waystation.console.app import make_runner
+
+        runner = self._runner = make_runner(self._site, self._history, self._door)
+        await runner.setup()
+        assert runner.server is not None
+        return runner.server
+
+    def _door(self) -> Door:
+        """Made for each request, since the users may be reloaded."""
+        users = (self._site.settings.console or self._settings).users
+        if password := os.environ.get("WAYSTATION_CONSOLE_PASSWORD"):
+            name = os.environ.get("WAYSTATION_CONSOLE_USER") or "admin"
+            users = (*(user for user in users if user.name != name), User(name, password, ADMINS))
+        names = os.environ.get("WAYSTATION_CONSOLE_HOSTS", "").lower().replace(",", " ").split()
+        return Door(users, self._settings.host, socket.gethostname(), frozenset(names))
+
+    def _note_jmx(self, peer: str) -> None:
+        if self._loop.time() >= self._quiet_until_s:
+            self._quiet_until_s = self._loop.time() + _JMX_WARNING_INTERVAL_S
+            log.warning("a JMX console has dialled from %s, but %s", peer, self._instead_of_jmx())
+
+    def _instead_of_jmx(self) -> str:
+        return (
+            f"JMX over RMI is not served. The same counters are at {self._url()}queues, "
+            f"in `waystation queues --console {self._address}`, and for Jolokia at {self._url()}api/jolokia"
+        )
+
+    def _url(self) -> str:
+        return f"{'https' if self._settings.tls else 'http'}://{self._address}/"
+
+
+def _cause(error: OSError) -> str:
+    return os.strerror(error.errno) if error.errno and error.errno > 0 else str(error)

@@ -64,7 +64,7 @@ class Server:
             return
         from waystation.server.console import Console
 
-        console = Console(settings.console, lambda: self.term.broker if self.term else None)
+        console = Console(self, settings.console)
         await console.start()
         try:
             await self._live()

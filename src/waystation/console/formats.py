@@ -1,0 +1,38 @@
+"""Numbers and times as people read them."""
+
+import time
+from typing import Final
+
+_UNITS_MS: Final = (("day", 86_400_000), ("hour", 3_600_000), ("minute", 60_000), ("second", 1000))
+_LAST_SECOND: Final = 253_402_214_400  # in the year 9999
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def duration(length_ms: int) -> str:
+    """In its two largest units."""
+    parts: list[str] = []
+    for unit, unit_ms in _UNITS_MS:
+        count, length_ms = divmod(length_ms, unit_ms)
+        if count or parts:
+            parts.append(counted(count, unit) if count else "")
+    return " ".join(parts[:2]).strip() or "0 seconds"
+
+
+def moment(moment_ms: int) -> str:
+    """In the broker's time zone."""
+    return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(min(max(moment_ms // 1000, 0), _LAST_SECOND)))
+
+
+def size(count_bytes: float) -> str:
+    for unit in ("B", "KiB", "MiB", "GiB"):
+        if count_bytes < 1024:
+            return f"{count_bytes:.{int(unit != 'B' and count_bytes < 10)}f} {unit}"
+        count_bytes /= 1024
+    return f"{count_bytes:,.1f} TiB"
+
+
+def rate(per_second: float) -> str:
+    return f"{per_second:.1f}" if 0 < per_second < 10 else f"{per_second:,.0f}"

@@ -1,0 +1,100 @@
+"""The last minutes of each destination's counters, for plots and rates. It is kept from the start, in memory."""
+
+import asyncio
+import time
+from array import array
+from dataclasses import dataclass
+from typing import Final
+
+from waystation.console.site import Site, current_term, paced
+from waystation.core.broker import Broker
+from waystation.core.live_destination import LiveDestination
+from waystation.core.views import flow
+
+PERIOD_S: Final = 5.0
+POINTS: Final = 120
+
+_BUDGET_POINTS: Final = 200_000
+"""With many destinations each keeps fewer points, so that all of them take a few MiB."""
+_FIELDS: Final = 4
+
+
+@dataclass(frozen=True)
+class Point:
+    size: int
+    in_rate: float
+    out_rate: float
+
+
+class Series:
+    """Holds a sample only where it differs from the last, so an idle destination costs next to nothing."""
+
+    __slots__ = ("_samples",)
+
+    def __init__(self) -> None:
+        self._samples = array("q")
+
+    def note(self, tick: int, counts: tuple[int, int, int], keep: int) -> None:
+        samples = self._samples
+        if not samples or tuple(samples[1 - _FIELDS :]) != counts:
+            samples.extend((tick, *counts))
+            del samples[: -keep * _FIELDS]
+
+    def points(self, moments: dict[int, float], count: int) -> list[Point]:
+        """The last `count` of the ticks in `moments`, oldest first, as far back as it has samples."""
+        samples, at = self._samples, len(self._samples) - _FIELDS
+        points: list[Point] = []
+        for tick in reversed(moments):
+            while at >= 0 and samples[at] > tick:  # from a round of sampling that is not over yet
+                at -= _FIELDS
+            before = at - _FIELDS if at >= 0 and samples[at] == tick else at
+            if len(points) == count or before < 0 or tick - 1 not in moments:
+                break
+            seconds = moments[tick] - moments[tick - 1]
+            in_rate, out_rate = (max(samples[at + field] - samples[before + field], 0) / seconds for field in (2, 3))
+            points.append(Point(samples[at + 1], in_rate, out_rate))
+            at = before
+        return points[::-1]
+
+
+class History:
+    def __init__(self) -> None:
+        self._moments: dict[int, float] = {}
+        self._tick = 0
+        self._whole = Series()
+        self._series: dict[LiveDestination, Series] = {}
+
+    def points(self, live: LiveDestination | None = None, count: int = POINTS) -> list[Point]:
+        """Of one destination, or of the whole broker."""
+        series = self._whole if live is None else self._series.get(live)
+        return [] if series is None else series.points(self._moments, count)
+
+    def latest(self, live: LiveDestination | None = None) -> Point:
+        return next(iter(self.points(live, 1)), Point(0, 0, 0))
+
+    async def record(self, site: Site) -> None:
+        while True:
+            await asyncio.sleep(PERIOD_S if self._tick else 0.5)
+            term = current_term(site)
+            await self.sample(term.broker if term else None, time.monotonic())
+
+    async def sample(self, broker: Broker | None, moment: float) -> None:
+        tick = self._tick + 1
+        lives = list(broker.destinations.all.values()) if broker else []
+        keep = max(3, min(POINTS + 1, _BUDGET_POINTS // max(len(lives), 1)))
+        kept: dict[LiveDestination, Series] = {}
+        waiting = enqueued = dequeued = 0
+        async for live in paced(lives):
+            if live.destination.is_advisory:
+                continue
+            series = kept[live] = self._series.get(live) or Series()
+            if live not in self._series:
+                series.note(tick - 1, (0, 0, 0), keep)
+            counts = flow(live)
+            series.note(tick, counts, keep)
+            waiting += counts[0] if live.destination.is_queue else 0
+            enqueued, dequeued = enqueued + counts[1], dequeued + counts[2]
+        self._whole.note(tick, (waiting, enqueued, dequeued), POINTS + 1)
+        self._series, self._tick = kept, tick
+        self._moments[tick] = moment
+        self._moments.pop(tick - POINTS - 1, None)

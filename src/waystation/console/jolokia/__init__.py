@@ -1,0 +1,1 @@
+"""Jolokia: ActiveMQ's MBeans over HTTP, with a fixed list of operations and no reflection."""

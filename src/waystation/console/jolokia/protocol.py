@@ -1,0 +1,268 @@
+"""Jolokia's requests, as its protocol 7.2 defines them."""
+
+import json
+import re
+import time
+from collections.abc import Callable
+from typing import Any, Final
+
+from waystation.console.jolokia.bean import INT, MAP, Bean, Operation, Scope, resolve
+from waystation.console.jolokia.broker import BrokerBean, HealthBean, SchedulerBean
+from waystation.console.jolokia.clients import (
+    ConnectionBean,
+    ConnectorBean,
+    DynamicProducerBean,
+    ProducerBean,
+    SubscriptionBean,
+)
+from waystation.console.jolokia.destinations import QueueBean, TopicBean
+from waystation.console.jolokia.errors import JolokiaError, NoAttributeError, NoInstanceError
+from waystation.console.jolokia.names import DOMAIN, ObjectName
+from waystation.console.security import ForbiddenError
+from waystation.console.sending import whole_number
+from waystation.console.site import NotFoundError, StandbyError, current_term, paced
+from waystation.model.errors import RefusedError, StoreError
+from waystation.model.version import PRODUCT, VERSION
+
+_BEANS: Final[tuple[type[Bean], ...]] = (
+    BrokerBean,
+    HealthBean,
+    SchedulerBean,
+    QueueBean,
+    TopicBean,
+    ConnectorBean,
+    ConnectionBean,
+    SubscriptionBean,
+    ProducerBean,
+    DynamicProducerBean,
+)
+_JAVA_TYPES: Final[dict[type, str]] = {bool: "boolean", int: "long", float: "double", str: "java.lang.String"}
+_PART: Final = re.compile(r"((?:!.|[^/])*+)(?:/|\Z)", re.DOTALL)
+
+Request = dict[str, Any]
+Permit = Callable[[str], None]
+"""Is told of a change before it is made, and raises ForbiddenError if it may not be."""
+
+
+def split_path(path: str) -> list[str]:
+    """`!` escapes a slash, or itself."""
+    parts = [re.sub(r"!(.)", r"\1", part, flags=re.DOTALL) for part in _PART.findall(path.lstrip("/"))]
+    while parts and not parts[-1]:
+        parts.pop()
+    return parts
+
+
+def from_path(path: str) -> Request:
+    """The request that a GET stands for."""
+    kind, *parts = split_path(path) or ["version"]
+    request: Request = {"type": kind}
+    if kind.lower() != "list" and parts:
+        request["mbean"] = parts.pop(0)
+    if kind.lower() == "exec" and parts:
+        request["operation"] = parts.pop(0)
+        request["arguments"] = [{"[null]": None, '""': ""}.get(part, part) for part in parts]
+        return request
+    if kind.lower() != "list" and parts and (attribute := parts.pop(0)):
+        request["attribute"] = attribute.split(",") if "," in attribute else attribute
+    if parts:
+        request["path"] = "/".join(part.replace("!", "!!").replace("/", "!/") for part in parts)
+    return request
+
+
+async def answer(scope: Scope, request: object, options: dict[str, str], permit: Permit) -> dict[str, object]:
+    try:
+        if not isinstance(request, dict):
+            raise JolokiaError("A request must be a JSON object")
+        own = request.get("config")
+        config = {key: str(value).lower() for key, value in (options | (own if isinstance(own, dict) else {})).items()}
+        scope.canonical = config.get("canonicalNaming") != "false"
+        value = await _carry_out(scope, request, config, permit)
+    except (JolokiaError, ForbiddenError, RefusedError, NotFoundError, StandbyError, StoreError) as error:
+        return {"request": request, **failure(error)}
+    return {"request": request, "value": value, "timestamp": int(time.time()), "status": 200}
+
+
+def failure(error: Exception) -> dict[str, object]:
+    if isinstance(error, JolokiaError):
+        status, java_class = error.status, error.java_class
+    elif isinstance(error, ForbiddenError):
+        status, java_class = 403, "java.lang.SecurityException"
+    else:
+        status, java_class = 500, getattr(error, "java_class", "java.lang.IllegalStateException")
+    return {"error_type": java_class, "error": f"{java_class} : {error}", "status": status}
+
+
+async def _carry_out(scope: Scope, request: Request, config: dict[str, str], permit: Permit) -> object:
+    kind = _text(request, "type").lower()
+    if request.get("target"):
+        raise ForbiddenError("This agent is no proxy: a request may not have a target")
+    path = split_path(_text(request, "path")) if request.get("path") else []
+    if kind == "version":
+        info = {"product": "activemq", "vendor": PRODUCT, "version": VERSION}
+        return {"agent": "1.7.2", "protocol": "7.2", "config": {"agentType": "servlet"}, "info": info}
+    if kind == "list":
+        return await _list(scope, path, whole_number("maxDepth", config.get("maxDepth", 0)))
+    if kind == "write":
+        raise ForbiddenError("Attributes cannot be written: change the configuration file")
+    if kind not in ("read", "search", "exec"):
+        raise JolokiaError(f"No request type {kind!r}: there are read, search, list, version and exec")
+    name = ObjectName(_text(request, "mbean"))
+    if kind == "search":
+        return [bean.name() for bean in await _find(scope, name)]
+    if kind == "read":
+        return await _read(scope, name, request.get("attribute"), path, config.get("ignoreErrors") == "true")
+    return _follow(await _execute(scope, name, request, permit), path)
+
+
+def _text(request: Request, key: str) -> str:
+    value = request.get(key)
+    if not isinstance(value, str) or not value:
+        raise JolokiaError(f"The request needs {key!r}, as text")
+    return value
+
+
+async def _find(scope: Scope, name: ObjectName) -> list[Bean]:
+    found: list[Bean] = []
+    if name.is_ours and all(name.allows(key, value) for key, value in scope.root.items()):
+        for family in _BEANS if current_term(scope.site) else (BrokerBean,):
+            if name.fits(frozenset((*scope.root, *family.shape))):
+                found += [bean async for bean in paced(family.candidates(scope, name)) if name.matches(bean.keys)]
+    return found
+
+
+async def _require(scope: Scope, name: ObjectName) -> list[Bean]:
+    beans = await _find(scope, name)
+    if not beans:
+        raise NoInstanceError(f"No MBean with pattern {name.text} found" if name.is_pattern else name.text)
+    return beans
+
+
+async def _read(scope: Scope, name: ObjectName, asked: object, path: list[str], lenient: bool) -> object:
+    names = [asked] if isinstance(asked, str) else asked or []
+    if not (isinstance(names, list) and all(isinstance(each, str) for each in names)):
+        raise JolokiaError("'attribute' must be a name or a list of names")
+    names = list(dict.fromkeys(filter(None, names)))
+    beans = await _require(scope, name)
+    if name.is_pattern:
+        return _follow(await _read_many(beans, names), path)
+    attributes, values = await beans[0].attributes(), {}
+    single = isinstance(asked, str) and bool(names)
+    for each in names or attributes:
+        if each not in attributes and (single or not lenient):
+            raise NoAttributeError(f"No such attribute: {each}")
+        values[each] = await resolve(attributes.get(each, f"ERROR: No such attribute: {each}"))
+    return _follow(values[names[0]] if single else values, path)
+
+
+async def _read_many(beans: list[Bean], names: list[str]) -> object:
+    """Each gives those of the attributes that it has."""
+    found = {}
+    async for bean in paced(beans):
+        attributes = await bean.attributes()
+        if values := {each: await resolve(attributes[each]) for each in names or attributes if each in attributes}:
+            found[bean.name()] = values
+    if not found:
+        raise NoAttributeError(f"No matching attributes {names} found")
+    return found
+
+
+def _follow(value: object, path: list[str]) -> object:
+    """An inner path, in which `*` keeps a level."""
+    if not path:
+        return value
+    step, rest = path[0], path[1:]
+    if step == "*" and isinstance(value, dict):
+        kept = {}
+        for key, each in value.items():
+            try:
+                kept[key] = _follow(each, rest)
+            except NoAttributeError:
+                continue
+        return kept
+    if isinstance(value, dict) and step in value:
+        return _follow(value[step], rest)
+    if isinstance(value, list) and step.isdecimal() and len(step) < 10 and int(step) < len(value):
+        return _follow(value[int(step)], rest)
+    raise NoAttributeError(f"The path has no {step!r}")
+
+
+async def _execute(scope: Scope, name: ObjectName, request: Request, permit: Permit) -> object:
+    if name.is_pattern:
+        raise JolokiaError("An operation needs one MBean, not a pattern")
+    bean, *namesakes = await _require(scope, name)
+    if namesakes:
+        raise JolokiaError(f"{name.text} stands for several MBeans whose names differ only in punctuation")
+    arguments = request.get("arguments") or []
+    if not isinstance(arguments, list):
+        raise JolokiaError("'arguments' must be a list")
+    chosen = _choose(bean, _text(request, "operation"), len(arguments))
+    if chosen.changes:
+        detail = "" if chosen.name == "sendTextMessage" else f" with {arguments}"  # those hold bodies and passwords
+        permit(f"{chosen.name} on {name.text}{detail}")
+    return await chosen.method(bean, *map(_convert, chosen.parameters, arguments))
+
+
+def _choose(bean: Bean, asked: str, count: int) -> Operation:
+    name, bracket, signature = asked.replace(" ", "").removesuffix(")").partition("(")
+    for each in bean.operations:
+        if (
+            each.name == name
+            and len(each.parameters) == count
+            and (not bracket or signature == ",".join(each.parameters))
+        ):
+            return each
+    offered = sorted(f"{each.name}({','.join(each.parameters)})" for each in bean.operations)
+    raise JolokiaError(f"No operation {asked} with {count} arguments on {bean.name()}. It has: {', '.join(offered)}")
+
+
+def _convert(java_type: str, value: object) -> object:
+    if java_type == INT:
+        return whole_number("An int argument", value, -(1 << 31), (1 << 31) - 1)
+    if java_type == MAP:
+        try:
+            value = json.loads(value) if isinstance(value, str) else value or {}
+        except (ValueError, RecursionError):
+            value = None
+        if not isinstance(value, dict):
+            raise JolokiaError("A Map argument must be a JSON object")
+        return value
+    if isinstance(value, (dict, list)):
+        raise JolokiaError("A String argument must be text")
+    return "" if value is None else str(value)
+
+
+async def _list(scope: Scope, path: list[str], depth: int) -> object:
+    name = ObjectName(f"{path[0]}:{path[1]}" if len(path) > 1 else "*:*")
+    described: dict[str, object] = {}
+    outlines: dict[type[Bean], dict[str, object]] = {}
+    async for bean in paced(await _find(scope, name)):
+        if type(bean) not in outlines:
+            outlines[type(bean)] = await _describe(bean)
+        described[bean.name().partition(":")[2]] = outlines[type(bean)]
+    if len(path) > 1 and described and not name.is_pattern:
+        return _prune(_follow(described.popitem()[1], path[2:]), depth or -1)
+    return _prune(_follow({DOMAIN: described}, path), depth or -1)
+
+
+async def _describe(bean: Bean) -> dict[str, object]:
+    attributes = {
+        name: {"type": _JAVA_TYPES.get(type(value), "java.lang.Object"), "desc": name, "rw": False}
+        for name, value in (await bean.attributes()).items()
+    }
+    overloads: dict[str, list[object]] = {}
+    for each in bean.operations:
+        parameters = [{"name": f"p{at}", "type": kind, "desc": ""} for at, kind in enumerate(each.parameters, 1)]
+        overloads.setdefault(each.name, []).append({"args": parameters, "ret": each.returns, "desc": each.name})
+    return {
+        "class": f"org.apache.activemq.broker.jmx.{bean.java_class}",
+        "desc": bean.java_class,
+        "attr": attributes,
+        "op": {name: forms[0] if len(forms) == 1 else forms for name, forms in overloads.items()},
+    }
+
+
+def _prune(value: object, depth: int) -> object:
+    """A negative depth has no end."""
+    if depth < 0 or not isinstance(value, dict):
+        return value
+    return {key: _prune(each, depth - 1) for key, each in value.items()} if depth else 1

@@ -1,0 +1,71 @@
+"""Jolokia over HTTP."""
+
+import json
+from collections.abc import AsyncIterator
+from typing import Final
+
+from aiohttp import web
+
+from waystation.console.context import SITE
+from waystation.console.jolokia.bean import Scope
+from waystation.console.jolokia.errors import JolokiaError
+from waystation.console.jolokia.protocol import answer, failure, from_path
+from waystation.console.replies import json_pieces, send_json, stream
+from waystation.console.security import USER, audit, permit_change
+from waystation.console.site import paced
+
+MAX_BULK: Final = 10_000
+MAX_NESTING: Final = 16
+
+routes: Final = web.RouteTableDef()
+
+
+@routes.get("/api/jolokia")
+@routes.post("/api/jolokia")
+@routes.get(r"/api/jolokia/{path:[\s\S]*}")
+@routes.post(r"/api/jolokia/{path:[\s\S]*}")
+async def jolokia(request: web.Request) -> web.StreamResponse:
+    scope = Scope(request.app[SITE], request[USER], request.remote or "")
+    options = dict(request.query)
+
+    def permit(deed: str) -> None:
+        permit_change(request)
+        audit(request, deed)
+
+    async def bulk(requests: list[object]) -> AsyncIterator[str]:
+        """Each answer is sent before the next is made, so that memory holds one at a time."""
+        yield "["
+        async for at, each in paced(enumerate(requests)):
+            yield "," if at else ""
+            async for piece in json_pieces(await answer(scope, each, options, permit)):
+                yield piece
+        yield "]"
+
+    try:
+        if request.method == "POST":
+            asked = _parse(await request.read())
+        else:
+            asked = from_path(request.match_info.get("path") or options.get("p", ""))
+    except JolokiaError as error:
+        return await send_json(request, failure(error))
+    if isinstance(asked, list):
+        return await stream(request, "application/json", bulk(asked))
+    return await send_json(request, await answer(scope, asked, options, permit))
+
+
+def _parse(body: bytes) -> object:
+    try:
+        asked = json.loads(body, parse_constant=str)
+    except (ValueError, RecursionError) as error:
+        raise JolokiaError(f"The request is not JSON: {error}") from None
+    if isinstance(asked, list) and len(asked) > MAX_BULK:
+        raise JolokiaError(f"A bulk request may have {MAX_BULK} parts")
+    level = [asked]
+    for _ in range(MAX_NESTING):
+        containers = [
+            each.values() if isinstance(each, dict) else each for each in level if isinstance(each, (dict, list))
+        ]
+        level = [member for container in containers for member in container]
+    if level:
+        raise JolokiaError(f"A request may be nested {MAX_NESTING} deep")
+    return asked

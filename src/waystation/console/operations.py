@@ -1,0 +1,32 @@
+"""The steps that the pages, Jolokia and the command line's routes share."""
+
+from waystation.console.site import NotFoundError, Term, change, sweep
+from waystation.core.administration import destinations
+from waystation.core.administration.sweeps import Choice, Delete
+from waystation.core.broker import Broker
+from waystation.core.live_destination import LiveDestination
+from waystation.core.queue import Queue
+from waystation.model.destination import QUEUE, parse_destination
+
+
+def find_destination(broker: Broker, name: str, kind: int) -> LiveDestination:
+    destination = parse_destination(name, kind)
+    live = broker.destinations.find(destination)
+    if live is None:
+        raise NotFoundError(f"{broker.name} has no {'queue' if destination.is_queue else 'topic'} {destination.name!r}")
+    return live
+
+
+def find_queue(broker: Broker, name: str) -> Queue:
+    live = find_destination(broker, name, QUEUE)
+    if not isinstance(live, Queue):
+        raise NotFoundError(f"{name!r} is not a queue")
+    return live
+
+
+async def remove_destination(term: Term, live: LiveDestination) -> None:
+    """A queue is emptied first, a few messages at a time."""
+    destinations.check_removable(term.broker, live)
+    if isinstance(live, Queue):
+        await sweep(term, lambda: Delete(live, Choice()))
+    await change(term, lambda: destinations.remove(term.broker, live))

@@ -1,0 +1,165 @@
+"""ActiveMQ's REST interface: POST sends a text message, and GET or DELETE takes one."""
+
+import asyncio
+import contextlib
+import re
+from typing import Final
+from urllib.parse import quote
+
+from aiohttp import web
+
+from waystation.console.contents import as_bytes, is_quick, java_text
+from waystation.console.context import term_of
+from waystation.console.logins import is_browser
+from waystation.console.security import permit_change
+from waystation.console.sending import send_text, whole_number
+from waystation.console.site import Term
+from waystation.core.administration.visitor import Receiver, visit
+from waystation.model.destination import QUEUE, TOPIC, Destination, parse_destination
+from waystation.model.errors import NoSpaceError, PeerError, RefusedError
+from waystation.model.message import BYTES, OBJECT, Message
+from waystation.model.settings.plugins import User
+
+MAX_READ_TIMEOUT_MS: Final = 20_000
+MAX_CONSUMERS: Final = 1000
+IDLE_S: Final = 300.0
+"""How long the consumer of a `clientId` outlasts its last request."""
+
+_DEFAULT_PRIORITY: Final = 5  # MessageServletSupport's
+_MAX_HEADER_BYTES: Final = 4096
+_MAX_HEADERS: Final = 64
+_PROPERTY_NAME: Final = re.compile(r"[A-Za-z_$][A-Za-z0-9_$.]{0,127}")
+"""With no hyphen, which rules out most of the headers that HTTP gives a meaning."""
+_TAKEN_NAMES: Final = re.compile(
+    "age|allow|connection|date|etag|expires|link|location|nel|pragma|refresh|server|sourcemap|te|trailer|upgrade|"
+    "vary|via|warning|destination|id",
+    re.IGNORECASE,
+)
+_PRINTABLE: Final = "".join(map(chr, range(32, 127)))
+
+
+class _Session:
+    def __init__(self, term: Term, user: User, address: str, destination: Destination, selector: str) -> None:
+        self.term = term
+        self.busy = False
+        self.timer: asyncio.TimerHandle | None = None
+        self._arrival = asyncio.Event()
+        client = visit(term.broker, user, address)
+        self.receiver = term.host.call(lambda: Receiver(client, destination, selector, self._arrival.set))
+
+    async def receive(self, timeout_ms: int) -> Message | None:
+        if self.receiver.message is None:
+            self._arrival.clear()
+            self.term.host.call(lambda: self.receiver.pull(timeout_ms))
+            with contextlib.suppress(TimeoutError):  # the broker's own timer stops if it is deposed
+                await asyncio.wait_for(self._arrival.wait(), timeout_ms / 1000 + 5)
+        return self.receiver.message
+
+
+_Key = tuple[str, str, Destination, str]
+
+
+class Rest:
+    def __init__(self) -> None:
+        self._sessions: dict[_Key, _Session] = {}
+
+    def routes(self) -> list[web.RouteDef]:
+        return [
+            web.route(method, path, handler, **({"allow_head": False} if method == "GET" else {}))
+            for method, handler in (("POST", self.send), ("GET", self.receive), ("DELETE", self.receive))
+            for path in ("/api/message", "/api/message/{name:.*}")
+        ]
+
+    async def send(self, request: web.Request) -> web.Response:
+        user = permit_change(request)
+        values = dict(request.query)
+        if request.content_type == "application/x-www-form-urlencoded" and "body" not in values:
+            form = {name: str(value) for name, value in (await request.post()).items()}
+            if "body" in form or "action" in form:  # else it is a plain body, which `curl -d` labels as a form
+                values |= form
+        if values.get("action") == "unsubscribe" and "clientId" in values:
+            for key in [key for key in self._sessions if key[:2] == (user.name, values["clientId"])]:
+                self._close(key)
+            return web.Response()
+        destination = _destination(request, values)
+        text = values.pop("body") if "body" in values else await request.text()
+        values.setdefault("JMSPriority", str(_DEFAULT_PRIORITY))
+        message_id = await send_text(term_of(request), user, request.remote or "", destination, text, values)
+        return web.Response(text="Message sent", headers={"messageID": message_id})
+
+    async def receive(self, request: web.Request) -> web.Response:
+        # Any page can have a browser make a GET, so there it cannot be allowed to take a message.
+        user = permit_change(request, ("DELETE",) if is_browser(request.headers) else ("GET", "DELETE"))
+        term, values = term_of(request), dict(request.query)
+        timeout_ms = whole_number("readTimeout", values.get("readTimeout", -1), -(1 << 31))
+        timeout_ms = timeout_ms if 0 <= timeout_ms < MAX_READ_TIMEOUT_MS else MAX_READ_TIMEOUT_MS
+        lasting = bool(values.get("clientId")) and values.get("oneShot", "").lower() != "true"
+        name = values.get("clientId") or term.broker.unique_id()
+        key = (user.name, name, _destination(request, values), request.headers.get("selector", ""))
+        session = self._open(key, term, user, request.remote or "")
+        try:
+            message = await session.receive(timeout_ms)
+            if message is None:
+                return web.Response(status=204)
+            response = await _respond(message, values)
+            await term.host.durable()  # as for any consumer, it must not see what a crash would undo
+            if request.transport is None or request.transport.is_closing():
+                lasting = False
+            else:
+                term.host.call(session.receiver.acknowledge)
+            return response
+        finally:
+            session.busy = False
+            if lasting and self._sessions.get(key) is session:
+                session.timer = asyncio.get_running_loop().call_later(IDLE_S, self._close, key)
+            elif self._sessions.get(key) is session:
+                self._close(key)
+
+    def _open(self, key: _Key, term: Term, user: User, address: str) -> _Session:
+        if key in self._sessions and self._sessions[key].term is not term:
+            self._close(key)
+        session = self._sessions.get(key)
+        if session is None:
+            if len(self._sessions) >= MAX_CONSUMERS:
+                raise NoSpaceError(f"There may be {MAX_CONSUMERS} REST consumers at once")
+            session = self._sessions[key] = _Session(term, user, address, key[2], key[3])
+        elif session.busy:
+            raise RefusedError("This clientId is already waiting for a message from this destination")
+        if session.timer is not None:
+            session.timer.cancel()
+        session.busy = True
+        return session
+
+    def _close(self, key: _Key) -> None:
+        session = self._sessions.pop(key)
+        if session.timer is not None:
+            session.timer.cancel()
+        session.term.host.tell(session.receiver.close)
+
+
+def _destination(request: web.Request, values: dict[str, str]) -> Destination:
+    """As in ActiveMQ, it is a topic unless it is said to be a queue."""
+    name = values.pop("destination", "") or request.match_info.get("name", "").replace("/", ".")
+    kind = TOPIC if values.pop("type", "topic").lower() == "topic" else QUEUE
+    if not name:
+        raise RefusedError("Name a destination, as in /api/message/orders?type=queue")
+    return parse_destination(name, kind)
+
+
+async def _respond(message: Message, values: dict[str, str]) -> web.Response:
+    try:
+        body = as_bytes(message) if is_quick(message) else await asyncio.to_thread(as_bytes, message)
+    except PeerError:
+        body = message.content or b""
+    content_type = "application/octet-stream" if message.kind in (BYTES, OBJECT) else "text/plain; charset=utf-8"
+    for kind in ("json", "xml"):
+        if values.get(kind, "").lower() == "true":
+            content_type = f"application/{kind}"
+    named = {
+        name: java_text(value)
+        for name, value in list(message.properties().items())[:_MAX_HEADERS]
+        if _PROPERTY_NAME.fullmatch(name) and not _TAKEN_NAMES.fullmatch(name)
+    }
+    named |= {"destination": str(message.destination), "id": str(message.message_id)}
+    headers = {name: quote(text[:_MAX_HEADER_BYTES], _PRINTABLE, errors="replace") for name, text in named.items()}
+    return web.Response(body=body, headers={**headers, "Content-Type": content_type})

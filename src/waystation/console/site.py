@@ -1,0 +1,122 @@
+"""What the console knows of the process that it runs in. Nothing here imports the web framework."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
+from typing import Final, Protocol, TypeVar
+
+from waystation.core.administration.sweeps import Browse, Sweep
+from waystation.core.broker import Broker
+from waystation.core.views import BrokerView, Totals
+from waystation.model.settings.broker import BrokerSettings
+from waystation.model.settings.transport import TransportConnector
+
+T = TypeVar("T")
+S = TypeVar("S", bound=Sweep)
+
+_SLICE_S: Final = 0.002
+"""How long the console works before it lets traffic pass."""
+
+
+class StandbyError(Exception):
+    def __init__(self) -> None:
+        super().__init__("This broker is not active, so it has no destinations or clients. Ask the active one.")
+
+
+class NotFoundError(Exception):
+    """The text says what was looked for."""
+
+
+class Host(Protocol):
+    def call(self, action: Callable[[], T]) -> T: ...
+
+    def tell(self, event: Callable[[], object]) -> None: ...
+
+    async def durable(self) -> None: ...
+
+
+class Listener(Protocol):
+    @property
+    def url(self) -> str: ...
+
+    @property
+    def settings(self) -> TransportConnector: ...
+
+
+class Port(Protocol):
+    @property
+    def listener(self) -> Listener: ...
+
+
+class Term(Protocol):
+    @property
+    def ports(self) -> Sequence[Port]: ...
+
+    @property
+    def broker(self) -> Broker: ...
+
+    @property
+    def host(self) -> Host: ...
+
+
+class Site(Protocol):
+    @property
+    def settings(self) -> BrokerSettings: ...
+
+    @property
+    def role(self) -> str: ...
+
+    @property
+    def store_description(self) -> str: ...
+
+    @property
+    def term(self) -> Term | None: ...
+
+
+def current_term(site: Site) -> Term | None:
+    return site.term if site.role == "active" else None
+
+
+def active_term(site: Site) -> Term:
+    term = current_term(site)
+    if term is None:
+        raise StandbyError
+    return term
+
+
+def now_ms() -> int:
+    return time.time_ns() // 1_000_000
+
+
+async def paced(items: Iterable[T]) -> AsyncIterator[T]:
+    """Iterates without holding up the broker, which may change between two items: pass a copy of a live collection."""
+    due = time.monotonic() + _SLICE_S
+    for item in items:
+        yield item
+        if time.monotonic() > due:
+            await asyncio.sleep(0)
+            due = time.monotonic() + _SLICE_S
+
+
+async def change(term: Term, action: Callable[[], T]) -> T:
+    """Returns once the change is synced."""
+    result = term.host.call(action)
+    await term.host.durable()
+    return result
+
+
+async def sweep(term: Term, make: Callable[[], S]) -> S:
+    """Returns once the sweep is over, and what it changed is synced."""
+    job = term.host.call(make)
+    while term.host.call(job.step):
+        await asyncio.sleep(0)
+    if not isinstance(job, Browse):
+        await term.host.durable()
+    return job
+
+
+async def summarise(broker: Broker) -> tuple[BrokerView, Totals]:
+    totals = Totals()
+    async for live in paced(list(broker.destinations.all.values())):
+        totals.add(live)
+    return BrokerView(broker, now_ms()), totals

@@ -1,0 +1,188 @@
+"""Going over a queue's messages to show, delete, move, copy or retry them, a few at a time."""
+
+from typing import Final
+
+from mypy_extensions import i64
+
+from waystation.core.administration.destinations import create
+from waystation.core.dead_letters import CAUSE_PROPERTY
+from waystation.core.entry import GONE, READY, Entry
+from waystation.core.queue import Queue
+from waystation.model.destination import Destination
+from waystation.model.errors import NoSpaceError, RefusedError
+from waystation.model.message import Message
+from waystation.model.selector import parse_selector
+
+_STEP_MESSAGES: Final = 128
+_STEP_BYTES: Final = 1 << 20
+_PAST_THE_END: Final = 1 << 62
+_EVERYTHING: Final = 1 << 60
+
+MAX_SHOWN_BYTES: Final = 16 << 20
+
+
+class Choice:
+    """Which messages a sweep is for. With no terms, all."""
+
+    def __init__(
+        self, selector: str = "", message_id: str = "", numbers: list[int] | None = None, limit: int = 0
+    ) -> None:
+        self.selector = parse_selector(selector) if selector.strip() else None
+        self.message_id = message_id
+        self.numbers = numbers
+        self.limit = 1 if message_id else limit if limit > 0 else _EVERYTHING
+
+    def takes(self, entry: Entry) -> bool:
+        if self.selector is None and not self.message_id:
+            return True
+        message = entry.queue.storage.load(entry)
+        if self.message_id and str(message.message_id) != self.message_id:
+            return False
+        return self.selector is None or self.selector.matches(message)
+
+
+class Sweep:
+    """Call `step` once a turn until it returns False. What arrives after the start is left alone."""
+
+    def __init__(self, queue: Queue, choice: Choice) -> None:
+        self.queue = queue
+        self.count = 0
+        """How many messages it has acted on."""
+        self.passed_over = 0
+        """How many chosen messages it could not act on."""
+        self.last: Entry | None = None
+        self._choice = choice
+        self._numbers = None if choice.numbers is None else choice.numbers[::-1]
+        self._newest = queue.storage.next_number()
+
+    def act(self, entry: Entry) -> bool:
+        raise NotImplementedError
+
+    def is_done(self) -> bool:
+        return self.count >= self._choice.limit or self.queue.deleted
+
+    def step(self) -> bool:
+        budget_bytes: i64 = _STEP_BYTES
+        for _ in range(_STEP_MESSAGES):
+            entry = None if self.is_done() else self._next()
+            if entry is None:
+                return False
+            if entry.state != GONE and self._choice.takes(entry):
+                if self.act(entry):
+                    self.count += 1
+                else:
+                    self.passed_over += 1
+            budget_bytes -= entry.size
+            if budget_bytes <= 0:
+                break
+        return True
+
+    def _next(self) -> Entry | None:
+        backlog = self.queue.backlog
+        if self._numbers is not None:
+            while self._numbers:
+                number = self._numbers.pop()
+                found = backlog.find(number) if 0 < number < int(self._newest) else None
+                if found is not None:
+                    return found
+            return None
+        while True:
+            page = backlog.page(self.last, 1)
+            if not page:
+                return None
+            self.last = page[0]
+            if page[0].number < self._newest:
+                return page[0]
+            self.last = place(self.queue, int(page[0].lane), _PAST_THE_END)
+
+
+def place(queue: Queue, lane: int, number: int) -> Entry:
+    """A bookmark in a queue, which holds even when the message that was there has left."""
+    return Entry(queue, max(0, min(number, _PAST_THE_END)), 0, 0, max(0, min(lane, 9)), 0)
+
+
+class Shown:
+    def __init__(self, entry: Entry) -> None:
+        self.message = entry.queue.storage.load(entry)
+        self.number = int(entry.number)
+        self.lane = int(entry.lane)
+        self.redeliveries = int(entry.redeliveries)
+        self.in_flight = entry.state != READY
+
+
+class Browse(Sweep):
+    def __init__(self, queue: Queue, choice: Choice) -> None:
+        super().__init__(queue, choice)
+        self.shown: list[Shown] = []
+        self._bytes = 0
+
+    def act(self, entry: Entry) -> bool:
+        self.shown.append(Shown(entry))
+        self._bytes += int(entry.size)
+        return True
+
+    def is_done(self) -> bool:
+        return self._bytes >= MAX_SHOWN_BYTES or super().is_done()
+
+
+class Delete(Sweep):
+    """As in ActiveMQ, a message that a consumer already holds is deleted too, though the consumer keeps its copy."""
+
+    def act(self, entry: Entry) -> bool:
+        self.queue.remove(entry)
+        return True
+
+
+class Move(Sweep):
+    """Passes over what a consumer or a link holds, which would then exist twice."""
+
+    def __init__(self, queue: Queue, choice: Choice, target: Destination, keep: bool = False) -> None:
+        super().__init__(queue, choice)
+        if target == queue.destination and not keep:
+            raise RefusedError(f"The messages are in {target} already")
+        create(queue.broker, target)
+        self._target = target
+        self._keep = keep
+
+    def act(self, entry: Entry) -> bool:
+        if entry.state != READY and not self._keep:
+            return False
+        message = self.queue.storage.load(entry).copy()
+        message.original_destination = message.original_destination or message.destination
+        if self._keep:  # a client that sees one id twice takes the second for a duplicate
+            message.message_id = self.queue.broker.new_message(Message(), self._target).message_id
+        _resend(self, message, self._target, None if self._keep else entry)
+        return True
+
+
+class Retry(Sweep):
+    """Returns dead letters to where they came from."""
+
+    def act(self, entry: Entry) -> bool:
+        message = self.queue.storage.load(entry)
+        origin, broker = message.original_destination, self.queue.broker
+        if entry.state != READY or origin is None or origin == self.queue.destination:
+            return False
+        if origin.is_temporary and broker.destinations.find(origin) is None:
+            return False
+        message = message.copy()
+        message.original_destination = None
+        message.expiration = 0
+        message.set_properties({}, (CAUSE_PROPERTY,))
+        _resend(self, message, origin, entry)
+        return True
+
+
+def _resend(sweep: Sweep, message: Message, target: Destination, source: Entry | None) -> None:
+    """One turn is one write, so a crash leaves the message in exactly one of the two places."""
+    broker = sweep.queue.broker
+    message.destination = target
+    message.broker_path = ()
+    message.redelivery_counter = 0
+    message.broker_in_time = broker.clock.now_ms
+    shortage = broker.shortage(message)
+    if shortage is not None:
+        raise NoSpaceError(f"Stopped after {sweep.count} messages. There is no room in {target}: {shortage}")
+    if source is not None:
+        sweep.queue.remove(source)
+    broker.route(message)
