@@ -134,7 +134,7 @@ class Reloader:
             secure = [(port.handshakes, port.listener.settings) for port in term.ports if port.handshakes]
             for handshakes, context in [(each, listening_context(settings.ssl_context, its)) for each, its in secure]:
                 handshakes.context = context
-            term.host.tell(lambda: term.broker.configure(settings))
+            term.configure(settings)
         self._server.settings = settings
 
 

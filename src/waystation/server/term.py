@@ -11,6 +11,7 @@ from waystation.model.settings.broker import BrokerSettings
 from waystation.model.store import Store
 from waystation.network.network import Network
 from waystation.server.dialer import SocketDialer
+from waystation.server.discovery.groups import Groups
 from waystation.server.host import Host
 from waystation.server.listeners import Port
 from waystation.store.spool import FileSpool
@@ -29,6 +30,8 @@ class Term:
         self._dialer = SocketDialer(self.host, settings.ssl_context)
         self.network = Network(self.broker, self._dialer)
         self.ports = [Port(self.host, self.network, each) for each in settings.transport_connectors]
+        self._groups = Groups(self.host, self.network, [port.listener for port in self.ports])
+        self._networking = False
 
     async def start(self) -> None:
         for port in self.ports:
@@ -37,11 +40,22 @@ class Term:
         self.broker.url = reachable[0].listener.url if reachable else ""
         self.host.call(self.network.start)
         self.host.call(self.broker.start)
+        self._networking = True
+        self._groups.follow(self.broker.settings.network_connectors)
         for port in self.ports:
             await port.open()
+        self._groups.announce()
+
+    def configure(self, settings: BrokerSettings) -> None:
+        self.host.tell(lambda: self.broker.configure(settings))
+        if self._networking:
+            self.host.tell(lambda: self.network.configure(settings.network_connectors))
+            self._groups.follow(settings.network_connectors)
 
     async def stop(self) -> None:
         """Says goodbye in good order, unless the store has failed."""
+        self._networking = False
+        self._groups.leave()
         for port in self.ports:
             port.close()
         with contextlib.suppress(StoreError, TimeoutError):
@@ -60,3 +74,4 @@ class Term:
                 socket.abort()
         self._dialer.close()
         self._spool.close()
+        await self._groups.await_goodbyes(_FAREWELL_S)

@@ -217,8 +217,8 @@ OPTIONS: Final = {
     **element(
         "zeroconf:",
         honoured("group", v.name),
-        unsupported("type", "the service type is ActiveMQ's"),
+        unsupported("type", "the service type is always _waystation._tcp"),
         _RETRY,
-        text="also spelt rendezvous:",
+        text="also spelt rendezvous:; it finds Waystation brokers only, where multicast: finds ActiveMQ too",
     ),
 }

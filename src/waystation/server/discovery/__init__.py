@@ -1,0 +1,1 @@
+"""Announces listeners and finds peers, by multicast or zeroconf."""
