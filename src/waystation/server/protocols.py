@@ -12,11 +12,19 @@ Acceptor = Callable[[Transport], Outlet]
 
 
 def acceptor(protocol: str, listener: Listener, network: Network) -> Acceptor:
+    if protocol == "amqp":
+        return _amqp(listener)
     if protocol == "openwire":
         return _openwire(listener, network)
     if protocol == "stomp":
         return _stomp(listener)
     raise StartError(f"The listener {listener.settings.name!r} speaks {protocol}, which this broker does not serve")
+
+
+def _amqp(listener: Listener) -> Acceptor:
+    from waystation.protocols.amqp.connection import AmqpConnection
+
+    return lambda transport: AmqpConnection(listener, transport)
 
 
 def _openwire(listener: Listener, network: Network) -> Acceptor:

@@ -1,0 +1,47 @@
+"""Addresses, and the capabilities and annotations by which JMS clients say what kind of destination one is."""
+
+from typing import Final
+
+from waystation.core.destinations import MAX_NAME_LENGTH
+from waystation.model.destination import QUEUE, TEMP_QUEUE, TEMP_TOPIC, TOPIC, Destination, parse_destination
+from waystation.model.errors import InvalidDestinationError
+from waystation.wire.amqp.types import BYTE, Scalar, plain, symbol
+
+DESTINATION_KIND: Final = symbol("x-opt-jms-dest")
+REPLY_TO_KIND: Final = symbol("x-opt-jms-reply-to")
+
+_KINDS: Final = [QUEUE, TOPIC, TEMP_QUEUE, TEMP_TOPIC]
+"""In the order in which the annotations number them."""
+_CAPABILITIES: Final = {
+    TEMP_TOPIC: "temporary-topic",
+    TEMP_QUEUE: "temporary-queue",
+    TOPIC: "topic",
+    QUEUE: "queue",
+}
+
+
+def destination_at(address: str, kind: int) -> Destination:
+    """A prefix such as `topic://` decides, and `kind` where there is none."""
+    if len(address) > 4 * MAX_NAME_LENGTH:
+        raise InvalidDestinationError(f"An address may have {4 * MAX_NAME_LENGTH} characters")
+    return parse_destination(address, kind)
+
+
+def kind_by_capability(capabilities: list[object]) -> int:
+    for kind, name in _CAPABILITIES.items():
+        if name in capabilities:
+            return kind
+    return QUEUE
+
+
+def capability_of(destination: Destination) -> str:
+    return _CAPABILITIES[destination.kind]
+
+
+def kind_by_annotation(annotations: dict[object, object] | None, key: Scalar) -> int:
+    number = None if annotations is None else plain(annotations.get(key))
+    return _KINDS[number] if isinstance(number, int) and 0 <= number < len(_KINDS) else QUEUE
+
+
+def annotation_of(destination: Destination) -> Scalar:
+    return Scalar(BYTE, _KINDS.index(destination.kind))

@@ -1,0 +1,162 @@
+"""A message as an AMQP consumer gets it: as it was sent, or by the rules of JMSMappingOutboundTransformer."""
+
+import struct
+from typing import Final
+
+from waystation.core.dead_letters import CAUSE_PROPERTY
+from waystation.model.body import body_bytes, body_map
+from waystation.model.infos import ConnectionInfo, RemoveInfo
+from waystation.model.message import BLOB, BYTES, DEFAULT_PRIORITY, MAP, OBJECT, STREAM, TEXT, Message
+from waystation.model.properties import decode_map, decode_values
+from waystation.protocols.amqp import addresses, original, to_jms
+from waystation.protocols.amqp.values import id_to_amqp, to_amqp
+from waystation.wire.amqp import composites
+from waystation.wire.amqp.composites import composite
+from waystation.wire.amqp.encoder import encode, utf8
+from waystation.wire.amqp.sections import Sections
+from waystation.wire.amqp.types import MAX_UINT, TIMESTAMP, UBYTE, Described, Scalar, symbol, uint
+
+_DURABLE: Final = encode(composite(composites.HEADER, [True]))
+_PROPERTY_FIELDS: Final = 13
+_FIELD_OF: Final = {name: index for index, name in to_jms.AS_PROPERTIES.items()}
+_DEAD_LETTER_PROPERTIES: Final = (CAUSE_PROPERTY, "originalExpiration", "originalDeliveryMode")
+
+# How an ActiveMQ on the message's way noted the form of its body (AmqpMessageSupport).
+_ENCODING: Final = "JMS_AMQP_ORIGINAL_ENCODING"
+_NO_BODY: Final = 1
+_DATA: Final = 2
+_SEQUENCE: Final = 3
+_BINARY_VALUE: Final = 6
+
+
+def write_message(message: Message, now_ms: int) -> bytes:
+    """Raises PeerError if the message's producer sent a body or properties that cannot be read."""
+    pieces = original.recover(message)
+    if pieces is None:
+        pieces = _map(message)
+    elif original.names_a_user(message) or message.original_destination or original.has_new_expiration(message):
+        pieces = _amend(message, b"".join(pieces))
+    return b"".join([_header(message, now_ms), *pieces])
+
+
+def _header(message: Message, now_ms: int) -> bytes:
+    count = int(message.redelivery_counter)
+    if message.priority == DEFAULT_PRIORITY and not message.expiration and count <= 0:
+        return _DURABLE if message.persistent else b""
+    ttl = uint(min(max(int(message.expiration) - now_ms, 1), MAX_UINT)) if message.expiration > 0 else None
+    priority = Scalar(UBYTE, max(int(message.priority), 0))
+    return encode(composite(composites.HEADER, [message.persistent, priority, ttl, None, uint(max(count, 0))]))
+
+
+def _amend(message: Message, data: bytes) -> list[bytes]:
+    """Writes in what the broker has changed: the user that it vouches for, the expiry, and a dead letter's cause."""
+    sections = Sections(data)
+    before = [] if sections.properties is None else sections.properties.values
+    before = before + [None] * (_PROPERTY_FIELDS - len(before))
+    fields = list(before)
+    claimed = before[1]
+    if (claimed.decode("utf-8", "replace") if isinstance(claimed, bytes) else "") != (message.user_id or ""):
+        fields[1] = None if message.user_id is None else utf8(message.user_id)
+    if before[8] is not None and original.has_new_expiration(message):
+        fields[8] = _timestamp(message.expiration)
+    added: dict[object, object] = {}
+    if message.original_destination is not None:
+        known = message.properties()
+        added = {name: known[name] for name in _DEAD_LETTER_PROPERTIES if name in known}
+    if fields == before and not added:
+        return [data]
+    application = {**(sections.application_properties or {}), **added}
+    return [_opening(sections.annotations or {}, fields, application), data[sections.body_at :]]
+
+
+def _map(message: Message) -> list[bytes]:
+    known = message.properties()
+    if message.kind == BYTES and known.get(to_jms.NATIVE) is True:
+        sections = Sections(body_bytes(message))
+        return _amend(message, sections.data[sections.onward_at :])
+    annotations: dict[object, object] = {addresses.DESTINATION_KIND: addresses.annotation_of(message.destination)}
+    if message.reply_to is not None:
+        annotations[addresses.REPLY_TO_KIND] = addresses.annotation_of(message.reply_to)
+    fields = _fields(message)
+    application: dict[object, object] = {}
+    footer: dict[object, object] = {}
+    for name, value in (decode_map(message.encoded_properties, True) if known else {}).items():
+        if not name.startswith((to_jms.PREFIX, "AMQ_SCHEDULED_")):
+            application[name] = to_amqp(value)
+        elif name.startswith(to_jms.ANNOTATION_PREFIX):
+            annotations.setdefault(symbol(name.removeprefix(to_jms.ANNOTATION_PREFIX)), to_amqp(value))
+        elif name.startswith(to_jms.FOOTER_PREFIX):
+            footer[symbol(name.removeprefix(to_jms.FOOTER_PREFIX))] = to_amqp(value)
+        elif name in _FIELD_OF and isinstance(value, str):
+            fields[_FIELD_OF[name]] = value if _FIELD_OF[name] == 12 else symbol(value)
+    if message.destination.is_advisory and message.data_structure is not None:
+        application["ActiveMqDataStructureType"] = type(message.data_structure).__name__
+    pieces = [_opening(annotations, fields, application), *_body(message, known.get(_ENCODING))]
+    return [*pieces, encode(Described(composites.FOOTER, footer))] if footer else pieces
+
+
+def _fields(message: Message) -> list[object]:
+    text_view = message.message_id.text_view
+    return [
+        str(message.message_id) if text_view is None else id_to_amqp(text_view),
+        None if message.user_id is None else utf8(message.user_id),
+        str(message.destination),
+        message.jms_type,
+        None if message.reply_to is None else str(message.reply_to),
+        id_to_amqp(message.correlation_id),
+        symbol(to_jms.JAVA_OBJECT) if message.kind == OBJECT else None,
+        None,
+        _timestamp(message.expiration),
+        _timestamp(message.timestamp),
+        message.group_id,
+        uint(message.group_sequence) if message.group_sequence > 0 else None,
+        None,
+    ]
+
+
+def _timestamp(at_ms: int) -> Scalar | None:
+    return Scalar(TIMESTAMP, at_ms) if at_ms else None
+
+
+def _opening(annotations: dict[object, object], fields: list[object], application: dict[object, object]) -> bytes:
+    return (
+        (encode(Described(composites.MESSAGE_ANNOTATIONS, annotations)) if annotations else b"")
+        + encode(composite(composites.PROPERTIES, fields))
+        + (encode(Described(composites.APPLICATION_PROPERTIES, application)) if application else b"")
+    )
+
+
+def _body(message: Message, encoding: object) -> list[bytes]:
+    kind = message.kind
+    if encoding == _NO_BODY:
+        return []
+    if kind in (BYTES, OBJECT):
+        return _sized(composites.VALUE if encoding == _BINARY_VALUE else composites.DATA, 0xB0, body_bytes(message))
+    content = message.content
+    if kind == TEXT and content and (message.compressed or content[0] < 0x80):
+        text = original.utf8_body(message)
+        return _sized(composites.DATA, 0xB0, text) if encoding == _DATA else _sized(composites.VALUE, 0xB1, text)
+    if kind == STREAM:
+        members = to_amqp(decode_values(body_bytes(message), True))
+        return [encode(Described(composites.SEQUENCE if encoding == _SEQUENCE else composites.VALUE, members))]
+    value = to_amqp(body_map(message, True)) if kind == MAP else message.blob_url if kind == BLOB else _news(message)
+    return [encode(Described(composites.VALUE, value))]
+
+
+def _sized(section: int, code: int, raw: bytes) -> list[bytes]:
+    return [struct.pack(">BBBBI", 0, 0x53, section, code, len(raw)), raw]
+
+
+def _news(advisory: Message) -> dict[str, str] | None:
+    """Who has come or gone."""
+    subject = advisory.data_structure
+    if isinstance(subject, ConnectionInfo):
+        return {
+            "ConnectionId": subject.connection_id.value,
+            "ClientId": subject.client_id,
+            "ClientIp": subject.client_ip,
+            "UserName": subject.user,
+        }
+    if isinstance(subject, RemoveInfo):
+        return {type(subject.object_id).__name__: str(subject.object_id)}
+    return None

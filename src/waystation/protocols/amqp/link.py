@@ -1,0 +1,101 @@
+"""What all links share: attaching, refusing and detaching, and the temporary destination of a dynamic one."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Final
+
+from waystation.model.destination import TEMP_QUEUE, TEMP_TOPIC, TOPIC, Destination
+from waystation.model.errors import RefusedError
+from waystation.protocols.amqp.addresses import capability_of, kind_by_capability
+from waystation.protocols.amqp.conditions import describe
+from waystation.wire.amqp import composites
+from waystation.wire.amqp.composites import Fields
+from waystation.wire.amqp.encoder import symbols
+from waystation.wire.amqp.types import UBYTE, ULONG, Array, Described, Scalar, symbol, uint
+
+if TYPE_CHECKING:
+    from waystation.protocols.amqp.session import Session
+
+DELETE_ON_CLOSE: Final[dict[object, object]] = {symbol("lifetime-policy"): Described(composites.DELETE_ON_CLOSE, [])}
+
+
+class Link:
+    def __init__(self, session: Session, attach: Fields) -> None:
+        self.session = session
+        self.connection = session.connection
+        self.client = session.client
+        self.name = attach.text(0) or ""
+        self.handle = attach.number(1)
+        self.ended = False
+        """We have let go of it. Frames that the peer sent before it knew are ignored."""
+        self.credit = 0
+        self.delivery_count = 0
+        self._sends = attach.flag(2)
+        self._settle_modes: list[object] = [
+            Scalar(UBYTE, attach.number(3, 2) & 0xFF),
+            Scalar(UBYTE, attach.number(4, 0) & 0xFF if self._sends else 0),
+        ]
+        self._node: Destination | None = None
+
+    # What each kind provides.
+
+    def open(self, attach: Fields) -> None:
+        """Calls `answer`, or raises the reason to refuse."""
+        raise NotImplementedError
+
+    def on_flow(self, flow: Fields) -> None:
+        raise NotImplementedError
+
+    def stop(self) -> None:
+        """It is about to be released."""
+
+    def on_release(self, closed: bool) -> None:
+        raise NotImplementedError
+
+    # Attaching.
+
+    def answer(self, source: object, target: object, offered: Array | None = None) -> None:
+        self.connection.confirm_writes()
+        opening: list[object] = [self.name, uint(self.handle), not self._sends]
+        count = uint(0) if self._sends else None
+        limit = None if self._sends else Scalar(ULONG, self.connection.max_message_bytes)
+        rest: list[object] = [source, target, None, None, count, limit, offered]
+        self.session.write(composites.ATTACH, opening + self._settle_modes + rest)
+
+    def refuse(self, attach: Fields, refusal: Exception) -> None:
+        self.connection.note_refusal("a link", refusal)
+        self.answer(None if self._sends else attach.get(5), attach.get(6) if self._sends else None)
+        self.detach(True, refusal)
+
+    def make_node(self, capabilities: list[object]) -> Destination:
+        kind = TEMP_TOPIC if kind_by_capability(capabilities) in (TOPIC, TEMP_TOPIC) else TEMP_QUEUE
+        node = Destination(kind, f"{self.client.info.connection_id.value}:{self.connection.next_number()}")
+        self.client.add_destination(node)
+        self._node = node
+        return node
+
+    def capabilities(self, destination: Destination) -> Array:
+        return symbols([capability_of(destination)])
+
+    def write_flow(self, drain: bool = False) -> None:
+        self.session.write_flow([uint(self.handle), uint(self.delivery_count), uint(self.credit), None, drain])
+
+    # Detaching.
+
+    def detach(self, closed: bool, fault: Exception | None) -> None:
+        self.stop()
+        self.release(closed and fault is None)
+        self.connection.confirm_writes()
+        self.session.write(composites.DETACH, [uint(self.handle), closed, None if fault is None else describe(fault)])
+
+    def release(self, closed: bool) -> None:
+        """Gives up what it has in the broker. `closed` means that the peer wants it ended for good."""
+        if self.ended:
+            return
+        self.ended = True
+        self.on_release(closed)
+        if self._node is not None and not self.client.closed:
+            try:
+                self.client.remove_destination(self._node)
+            except RefusedError:
+                self._node = None  # another link reads from it, so it ends with the connection

@@ -1,0 +1,202 @@
+"""An AMQP message as a JMS message, by the rules of ActiveMQ's JMSMappingInboundTransformer."""
+
+import re
+import struct
+from typing import Final
+
+from waystation.core import schedule
+from waystation.model.body import bytes_message, map_message, text_message
+from waystation.model.destination import Destination
+from waystation.model.errors import InvalidDestinationError, RefusedError
+from waystation.model.ids import MessageId
+from waystation.model.message import BARE, BYTES, DEFAULT_PRIORITY, OBJECT, STREAM, TEXT, Message
+from waystation.model.properties import LONG, Typed, encode_map, encode_values
+from waystation.protocols.amqp import addresses, original
+from waystation.protocols.amqp.values import header_text, id_to_jms, name_to_jms, to_jms
+from waystation.wire.amqp.composites import DATA, PROPERTIES, SEQUENCE, Fields
+from waystation.wire.amqp.sections import Sections
+from waystation.wire.amqp.types import AmqpError, plain
+
+PREFIX: Final = "JMS_AMQP_"
+NATIVE: Final = "JMS_AMQP_NATIVE"
+ANNOTATION_PREFIX: Final = "JMS_AMQP_MA_"
+FOOTER_PREFIX: Final = "JMS_AMQP_FT_"
+AS_PROPERTIES: Final = {6: "JMS_AMQP_ContentType", 7: "JMS_AMQP_ContentEncoding", 12: "JMS_AMQP_ReplyToGroupID"}
+"""The fields of the properties section for which JMS has no header."""
+JAVA_OBJECT: Final = "application/x-java-serialized-object"
+
+_TEXTUAL: Final = re.compile(r"text/.+|application/(xml|xml-dtd|json|javascript|ecmascript|.+\+(xml|json))")
+_OTHER_CHARSET: Final = re.compile(r'charset\s*=(?!\s*"?utf-?8\b)')
+_SCHEDULE: Final = {
+    "x-opt-delivery-delay": schedule.DELAY,
+    "x-opt-delivery-period": schedule.PERIOD,
+    "x-opt-delivery-repeat": schedule.REPEAT,
+    "x-opt-delivery-cron": schedule.CRON,
+}
+_NO_PROPERTIES: Final = Fields(PROPERTIES, [])
+_MAX_INT: Final = 0x7FFFFFFF
+
+
+def read_message(data: bytes, message_id: MessageId, destination: Destination | None, now_ms: int) -> Message:
+    """With no `destination`, the message's `to` decides. Raises AmqpError or RefusedError."""
+    sections = Sections(data)
+    fields = sections.properties or _NO_PROPERTIES
+    values: dict[str, object] = {}
+    message, cut_from, cut_to = _read_body(sections, fields.text(6) or "", values)
+    message.message_id = message_id
+    message.producer_id = message_id.producer
+    message.destination = destination or _addressee(sections, fields)
+    if fields.values:
+        _read_properties(message, sections, fields, values)
+    if sections.header is not None:
+        _read_header(message, sections.header, now_ms)
+    if sections.annotations:
+        _read_annotations(sections.annotations, values, now_ms)
+    if sections.application_properties:
+        _read_application_properties(message, sections.application_properties, values)
+    if sections.footer:
+        values.update({FOOTER_PREFIX + name_to_jms(key): _property(value) for key, value in sections.footer.items()})
+    if values:
+        message.encoded_properties = encode_map(values)
+    original.keep(message, data, sections.onward_at, cut_from, cut_to)
+    return message
+
+
+def _addressee(sections: Sections, fields: Fields) -> Destination:
+    address = fields.text(2)
+    if not address:
+        raise InvalidDestinationError("A message on a link with no target address needs a `to` field")
+    kind = addresses.kind_by_annotation(sections.annotations, addresses.DESTINATION_KIND)
+    return addresses.destination_at(address, kind)
+
+
+def _read_header(message: Message, header: Fields, now_ms: int) -> None:
+    message.persistent = header.flag(0)
+    message.priority = min(header.number(1, DEFAULT_PRIORITY), 9)
+    ttl_ms = header.number(2, 0)
+    if ttl_ms and not message.expiration:
+        message.expiration = now_ms + ttl_ms
+    message.redelivery_counter = min(header.number(4, 0), _MAX_INT)
+
+
+def _read_properties(message: Message, sections: Sections, fields: Fields, values: dict[str, object]) -> None:
+    message.message_id.text_view = id_to_jms(fields.get(0))
+    user = fields.binary(1)
+    if user:
+        message.user_id = header_text(user.decode("utf-8", "replace"))
+    message.jms_type = header_text(fields.text(3))
+    reply_to = fields.text(4)
+    if reply_to:
+        kind = addresses.kind_by_annotation(sections.annotations, addresses.REPLY_TO_KIND)
+        message.reply_to = addresses.destination_at(reply_to, kind)
+    message.correlation_id = id_to_jms(fields.get(5))
+    message.expiration = min(fields.wide_number(8), (1 << 63) - 1)
+    message.timestamp = min(fields.wide_number(9), (1 << 63) - 1)
+    message.group_id = header_text(fields.text(10))
+    sequence = fields.number(11, 0)
+    message.group_sequence = sequence if sequence <= _MAX_INT else sequence - (1 << 32)
+    for index, name in AS_PROPERTIES.items():
+        text = fields.text(index)
+        if text is not None:
+            values[name] = text
+
+
+def _read_annotations(annotations: dict[object, object], values: dict[str, object], now_ms: int) -> None:
+    for key, value in annotations.items():
+        name, term = name_to_jms(key), plain(value)
+        values[ANNOTATION_PREFIX + name] = _property(value)
+        if name == "x-opt-delivery-time" and isinstance(term, int) and term > now_ms:
+            values[schedule.DELAY] = Typed(LONG, term - now_ms)
+        elif name in _SCHEDULE and (isinstance(term, str) or (isinstance(term, int) and term > 0)):
+            values[_SCHEDULE[name]] = term
+
+
+def _read_application_properties(message: Message, pairs: dict[object, object], values: dict[str, object]) -> None:
+    for key, value in pairs.items():
+        name, term = name_to_jms(key), plain(value)
+        if name == "JMSXGroupID" and isinstance(term, str):
+            message.group_id = header_text(term)
+        elif name == "JMSXGroupSeq" and isinstance(term, int) and abs(term) <= _MAX_INT:
+            message.group_sequence = term
+        else:
+            values[name] = _property(value)
+
+
+def _property(value: object) -> object:
+    """JMS has no binary property, and an application that copied one to another message would fail."""
+    found = to_jms(value)
+    return found.decode("ascii", "backslashreplace") if isinstance(found, bytes) else found
+
+
+def _read_body(sections: Sections, content_type: str, values: dict[str, object]) -> tuple[Message, int, int]:
+    """The message with its body, and the span of the encoding that this body can stand in for."""
+    data, body = sections.data, sections.body
+    size = len(data)
+    if not body:
+        textual = _is_text(content_type)
+        return Message(TEXT if textual else BYTES if content_type else BARE), size, size
+    first = body[0]
+    if first.code == DATA and len(body) > 1:
+        return _from_data(b"".join([data[each.contents : each.end] for each in body]), content_type), size, size
+    if first.code != SEQUENCE and sections.is_binary(first):
+        raw = data[first.contents : first.end]
+        typed_by = content_type if first.code == DATA or content_type == JAVA_OBJECT else ""
+        return _from_data(raw, typed_by), int(first.contents), int(first.end)
+    message = None
+    if first.code != SEQUENCE and sections.is_string(first):
+        message = _from_utf8(data[first.contents : first.end])
+    if message is not None:
+        return message, int(first.contents), int(first.end)
+    try:
+        message = _from_values(first.code, [sections.value_of(each) for each in body])
+    except (AmqpError, RefusedError):
+        message = None
+    if message is not None:
+        return message, size, size
+    values[NATIVE] = True
+    return bytes_message(data[sections.onward_at :]), int(sections.onward_at), size
+
+
+def _from_data(raw: bytes, content_type: str) -> Message:
+    message = _from_utf8(raw) if _is_text(content_type) else None
+    if message is None:
+        message = Message(OBJECT if content_type == JAVA_OBJECT else BYTES)
+        message.content = raw
+    return message
+
+
+def _from_utf8(raw: bytes) -> Message | None:
+    if raw.isascii() and b"\0" not in raw:
+        message = Message(TEXT)
+        message.content = struct.pack(">i", len(raw)) + raw
+        return message
+    try:
+        return text_message(raw.decode())
+    except UnicodeDecodeError:
+        return None
+
+
+def _from_values(code: int, found: list[object]) -> Message | None:
+    """None for a body that JMS has no form for."""
+    first = found[0]
+    if code != SEQUENCE and first is None:
+        return Message(TEXT)
+    if code != SEQUENCE and isinstance(first, dict):
+        return map_message({name_to_jms(key): to_jms(value) for key, value in first.items()})
+    members: list[object] = []
+    for each in found:
+        if not isinstance(each, list):
+            return None
+        members += [to_jms(member) for member in each]
+    if any(isinstance(member, list | dict) for member in members):
+        return None  # a stream message is flat
+    message = Message(STREAM)
+    message.content = encode_values(members)
+    return message
+
+
+def _is_text(content_type: str) -> bool:
+    if not content_type:
+        return False
+    media_type, _, parameters = content_type[:256].lower().partition(";")
+    return _TEXTUAL.fullmatch(media_type.strip()) is not None and _OTHER_CHARSET.search(parameters) is None

@@ -1,0 +1,1 @@
+"""The AMQP 1.0 codec: values, frames, performatives and the sections of a message."""
