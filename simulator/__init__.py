@@ -1,0 +1,1 @@
+"""Runs the shipped core, network and journal on a fake clock, network and disk. See docs/simulation.md."""

@@ -84,7 +84,9 @@ class TopicForwarding(Relay):
         return len({bridge for _, bridge, _ in self._plan(destination).routes})
 
     def shortage(self, message: Message) -> str | None:
-        if not (self._broker.turn.store.full or self._broker.storage.spool.full):
+        broker = self._broker
+        live = broker.destinations.find(message.destination)
+        if not (broker.turn.store.full or broker.storage.spool.full or live is None or live.policy.memory_only):
             return None  # the usual case, without a look at each backlog
         queues = self.backlogs.of(message.destination)
         queues += [

@@ -1,0 +1,171 @@
+"""One run of one broker: what `waystation.server` does with an event loop, done on simulated time."""
+
+from collections.abc import Callable
+
+from simulator.disk import SimulatedSeat, Volume
+from simulator.world import End, World
+from waystation.core.broker import Broker
+from waystation.model.clock import Clock
+from waystation.model.errors import DeposedError
+from waystation.model.settings.broker import BrokerSettings
+from waystation.model.settings.transport import Endpoint, TransportConnector
+from waystation.model.turn import Outlet, Transport, Turn
+from waystation.network.network import Network
+from waystation.network.supervisor import Dialer
+from waystation.protocols.listener import Listener
+from waystation.server.protocols import acceptor
+from waystation.store.memory import MemorySpool, MemoryStore
+
+_TICK_MS = 1000
+_CONNECT_TIMEOUT_MS = 5000
+_FAREWELL_MS = 2000
+
+
+class _Dialer(Dialer):
+    def __init__(self, process: "Process") -> None:
+        self._process = process
+
+    def dial(
+        self, endpoint: Endpoint, on_connected: Callable[[Transport], Outlet], on_failed: Callable[[str], None]
+    ) -> None:
+        process, world = self._process, self._process.world
+
+        def connect() -> None:
+            if frozenset((process.host, endpoint.host)) in world.partitions:
+                process.later(_CONNECT_TIMEOUT_MS, lambda: on_failed("no answer"))
+            elif endpoint.host not in world.listeners:
+                on_failed("refused")
+            else:
+                end = world.connect(process.host, endpoint.host, world.latency_ms)
+                world.connections[end] = None
+                process.adopt(end, on_connected)
+
+        process.later(world.latency_ms[0], connect)
+
+    def chance(self, choices: int) -> int:
+        return self._process.world.chance.randrange(choices)
+
+
+class Process:
+    """With no volume, its store is in memory."""
+
+    def __init__(self, world: World, host: str, settings: BrokerSettings, volume: Volume | None, slow: bool) -> None:
+        self.world = world
+        self.host = host
+        self.alive = True
+        self._ends: list[End] = []
+        self._frozen: list[Callable[[], object]] | None = None
+        self._finishing = False
+        self._timer_ms: int | None = None
+        self._seat = None if volume is None else SimulatedSeat(volume, self._wake_disk, segment_bytes=32768)
+        store = MemoryStore(f"{world.chance.getrandbits(64):016x}") if self._seat is None else self._seat.take_over()
+        if self._seat is not None:
+            self._seat.runner.slow_syncs = slow
+            self.later(_TICK_MS, self._tick)
+        self._clock = Clock(world.now_ms, world.now_ms)
+        self._turn = Turn(self._clock, store, self._wake)
+        self.broker = Broker(settings, self._turn, MemorySpool())
+        self.broker.url = f"tcp://{host}:61616"
+        self.network = Network(self.broker, _Dialer(self))
+        listener = Listener(self.broker, TransportConnector("openwire", "openwire", host, 61616), self.broker.url)
+        accept = acceptor("openwire", listener, self.network)
+        world.listeners[host] = lambda end: self.adopt(end, accept)
+        self.tell(self.network.start)
+        self.tell(self.broker.start)
+
+    def adopt(self, end: End, start: Callable[[Transport], Outlet]) -> None:
+        outlets: list[Outlet] = []
+        self._ends = [each for each in self._ends if not each.closed] + [end]
+        self.tell(lambda: outlets.append(start(end)))
+        end.on_data = lambda data: self.tell(lambda: outlets[0].receive(data))
+        end.on_lost = lambda: self.tell(lambda: outlets[0].close("it hung up"))
+
+    def tell(self, event: Callable[[], object]) -> None:
+        """Runs an event as part of a turn."""
+        if self._frozen is not None:
+            self._frozen.append(lambda: self.tell(event))
+        elif self.alive:
+            self._wake()
+            self._guard(event)
+
+    def later(self, delay_ms: int, event: Callable[[], object]) -> None:
+        self.world.after(delay_ms, lambda: self.tell(event))
+
+    def kill(self, silently: bool = False) -> None:
+        if self.alive:
+            self.alive = False
+            self._stop_listening()
+            for end in self._ends:
+                end.silent = end.silent or silently
+                end.close()
+            if self._seat is not None:
+                self._seat.kill()
+
+    def stop(self, then: Callable[[], object]) -> None:
+        """As on SIGTERM."""
+        deadline_ms = self.world.now_ms + _FAREWELL_MS
+
+        def await_links() -> None:
+            if self.alive and self.network.links and self.world.now_ms < deadline_ms:
+                self.world.after(10, await_links)
+            else:
+                self.tell(self.broker.stop)
+                self.tell(lambda: self._turn.want(self._turn.written_batch))
+                self.world.after(50, finish)
+
+        def finish() -> None:
+            if self.alive and self._seat is not None:
+                self._seat.stop()
+            self.kill()
+            then()
+
+        self._stop_listening()
+        self.tell(self.network.stop)
+        await_links()
+
+    def freeze(self) -> None:
+        self._frozen = []
+
+    def thaw(self) -> None:
+        events, self._frozen = self._frozen or [], None
+        for event in events:
+            event()
+
+    def _stop_listening(self) -> None:
+        self.world.listeners.pop(self.host, None)
+
+    def _wake(self) -> None:
+        if not self._finishing:
+            self._finishing = True
+            self._clock.advance(self.world.now_ms, self.world.now_ms)
+            self.world.after(0, self._finish)
+
+    def _finish(self) -> None:
+        if self._frozen is not None:
+            self._frozen.append(self._finish)
+            return
+        self._finishing = False
+        if self.alive:
+            self._guard(self._turn.finish)
+        due_ms = self._clock.next_due_ms()
+        if self.alive and due_ms is not None and (self._timer_ms is None or due_ms < self._timer_ms):
+            self._timer_ms = due_ms
+            self.world.after(max(due_ms - self.world.now_ms, 0), lambda: self._fire(due_ms))
+
+    def _fire(self, due_ms: int) -> None:
+        if self._timer_ms == due_ms:
+            self._timer_ms = None
+            self.tell(self._clock.run_due)
+
+    def _wake_disk(self) -> None:
+        self.later(self.world.chance.randint(0, 8), lambda: self._seat.runner.step())
+
+    def _tick(self) -> None:
+        self._seat.tick()
+        self.later(_TICK_MS, self._tick)
+
+    def _guard(self, event: Callable[[], object]) -> None:
+        try:
+            event()
+        except DeposedError:
+            self.kill()

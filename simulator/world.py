@@ -1,0 +1,114 @@
+"""Simulated time, and connections that can be slow, cut or silent."""
+
+import heapq
+import random
+from collections import deque
+from collections.abc import Callable
+
+from waystation.model.turn import Transport
+
+START_MS = 1_800_000_000_000
+
+
+class World:
+    def __init__(self, seed: int | str = 0) -> None:
+        self.chance = random.Random(seed)
+        self.now_ms = START_MS
+        self.listeners: dict[str, Callable[[End], None]] = {}
+        """Who accepts connections, by host."""
+        self.partitions: set[frozenset[str]] = set()
+        self.latency_ms = (1, 1)
+        self.connections: dict[End, None] = {}
+        """Between brokers: the end that dialled."""
+        self._events: list[tuple[int, int, Callable[[], object]]] = []
+        self._made = 0
+
+    def after(self, delay_ms: int, event: Callable[[], object]) -> None:
+        self._made += 1
+        heapq.heappush(self._events, (self.now_ms + delay_ms, self._made, event))
+
+    def run(self, duration_ms: int) -> None:
+        end_ms = self.now_ms + duration_ms
+        while self._events and self._events[0][0] <= end_ms:
+            self.now_ms, _, event = heapq.heappop(self._events)
+            event()
+        self.now_ms = end_ms
+
+    def connect(self, caller: str, callee: str, latency_ms: tuple[int, int]) -> "End":
+        near, far = End(self, caller, callee, latency_ms), End(self, callee, caller, latency_ms)
+        near.other, far.other = far, near
+        self.listeners[callee](far)
+        return near
+
+    def between(self, one: str, other: str) -> list["End"]:
+        """The ends that `one` has of its connections with `other`."""
+        ends = [end for dialled in self.connections for end in (dialled, dialled.other)]
+        return [end for end in ends if (end.host, end.far_host) == (one, other)]
+
+    def partition(self, one: str, other: str) -> None:
+        self.partitions.add(frozenset((one, other)))
+        for end in self.between(one, other):
+            end.silent = end.other.silent = True
+
+    def heal(self) -> None:
+        """New connections work. Those that went silent stay so, as behind a firewall that has forgotten them."""
+        self.partitions.clear()
+
+
+class End(Transport):
+    """One end of a connection. Its owner sets `on_data` and `on_lost`."""
+
+    other: "End"
+
+    def __init__(self, world: World, host: str, far_host: str, latency_ms: tuple[int, int]) -> None:
+        self.peer = f"tcp://{far_host}"
+        self.host = host
+        self.far_host = far_host
+        self.silent = False
+        """Nothing that it writes arrives any more, not even its closing."""
+        self.closed = False
+        self.on_data: Callable[[bytes], object] = lambda data: None
+        self.on_lost: Callable[[], object] = lambda: None
+        self._world = world
+        self._latency_ms = latency_ms
+        self._last_arrival_ms = 0
+        self._reading = True
+        self._unread: deque[bytes | None] = deque()
+
+    def write(self, pieces: list[bytes]) -> None:
+        if not self.closed:
+            self._carry(b"".join(pieces))
+
+    def close(self) -> None:
+        if not self.closed:
+            self.closed = True
+            self._world.connections.pop(self, None)
+            self._carry(None)
+
+    def reset(self) -> None:
+        """What is on its way is lost, and both ends are told."""
+        for end in (self, self.other):
+            end.silent = True
+            self._world.after(0, lambda end=end: end._arrive(None))
+
+    def set_reading(self, reading: bool) -> None:
+        self._reading = reading
+        self._world.after(0, self._read)
+
+    def _carry(self, data: bytes | None) -> None:
+        world = self._world
+        self._last_arrival_ms = max(self._last_arrival_ms, world.now_ms + world.chance.randint(*self._latency_ms))
+        world.after(self._last_arrival_ms - world.now_ms, lambda: self.silent or self.other._arrive(data))
+
+    def _arrive(self, data: bytes | None) -> None:
+        self._unread.append(data)
+        self._read()
+
+    def _read(self) -> None:
+        while self._unread and self._reading and not self.closed:
+            data = self._unread.popleft()
+            if data is None:
+                self.close()
+                self.on_lost()
+            else:
+                self.on_data(data)
