@@ -1,6 +1,7 @@
 """Applications that send and consume in the ways that real ones do, and report what they see to the ledger."""
 
 import itertools
+from functools import partial
 
 from simulator.clients import Connection, Consumer
 from simulator.ledger import Ledger, Sent
@@ -110,6 +111,4 @@ class Worker:
     def _settle_batch(self, consumer: Consumer) -> None:
         batch, self._batch = self._batch, []
         for message in batch:
-            consumer.acknowledge(
-                message, lambda text=body_text(message): self._ledger.acknowledge(self._audience, text)
-            )
+            consumer.acknowledge(message, partial(self._ledger.acknowledge, self._audience, body_text(message)))

@@ -158,7 +158,10 @@ class Process:
             self.tell(self._clock.run_due)
 
     def _wake_disk(self) -> None:
-        self.later(self.world.chance.randint(0, 8), lambda: self._seat.runner.step())
+        def step() -> None:
+            self._seat.runner.step()  # the seat has no runner yet when it first calls
+
+        self.later(self.world.chance.randint(0, 8), step)
 
     def _tick(self) -> None:
         self._seat.tick()
