@@ -140,6 +140,13 @@ def test_window_opens_when_the_message_is_taken_and_by_its_size_as_sent():
     assert kinds(line.read()) == ["ProducerAck"]
 
 
+def test_outsize_headers_count_against_the_memory_limit():
+    rig, heavy = Rig(), message(1)
+    heavy.correlation_id = "x" * 60_000
+    Line(Port(rig)).log_in().tell(heavy)
+    assert rig.broker.storage.memory_bytes > 60_000
+
+
 def test_sender_that_waits_for_nothing_is_not_read_until_there_is_room():
     rig = Rig(policies=HOLDS_ONE)
     line = Line(Port(rig)).log_in()

@@ -198,8 +198,7 @@ def test_no_message_is_lost_repeated_or_stuck_whatever_consumers_do(seed):
     for inbox in inboxes:
         inbox.peer.vanish()
     assert sorted(rig.drain("q")) == sorted(waiting)
-    storage = rig.broker.storage
-    assert (storage.memory_bytes, storage.stored_bytes, storage.spooled_bytes) == (0, 0, 0)
+    assert (rig.broker.storage.memory_bytes, rig.store.usage()[0]) == (0, 0)
 
 
 def test_idle_broker_sets_no_timer(rig):

@@ -19,9 +19,10 @@ from waystation.wire.openwire.framing import FrameReader
 from waystation.wire.openwire.negotiation import WireFormat
 
 VERSIONS = range(1, NEWEST_VERSION + 1)
-BYTES = {"priority", "operation", "ack_type"}
+BYTES = {"operation", "ack_type"}
 LONGS = {"expiration", "timestamp", "arrival", "broker_in_time", "broker_out_time", "timeout_ms", "last_delivered"}
-NEW_IN = {19: 3, BLOB: 3, 92: 12}
+UNSENT = {"kind", "size_as_sent", "excess_bytes"}
+NEW_IN = {20: 2, 19: 3, BLOB: 3, 92: 12}
 JAVA_NAMES = {
     "url": "brokerURL", "name": "brokerName", "slave": "slaveBroker", "master": "masterBroker", "user": "userName",
     "fault_tolerant": "faultTolerant faultTolerantConfiguration", "duplex": "duplexConnection", "jms_type": "type",
@@ -35,7 +36,9 @@ JAVA_NAMES = {
 
 
 def fields(structure):
-    values = {name: getattr(structure, name) for name in dir(structure) if not name.startswith("_") and name != "kind"}
+    values = {
+        name: getattr(structure, name) for name in dir(structure) if not name.startswith("_") and name not in UNSENT
+    }
     return {name: value for name, value in values.items() if not callable(value)}
 
 
@@ -66,6 +69,7 @@ class Maker:
             "subscriptions": lambda: self.some(lambda: self.command(5)),
             "predicate": lambda: self.command(91),
             "data_structure": lambda: self.command(random.choice([3, 5, 6, 8, 12])),
+            "priority": lambda: random.randrange(10),  # Java clamps a message's
             "message": lambda: self.command(TEXT),
             "content token": lambda: random.randbytes(random.choice([1, 30, 30, 20_000])),
             "encoded_properties": lambda: encode_map({self.text(): self.number(64)}),
@@ -75,6 +79,8 @@ class Maker:
 
     def command(self, code):
         command = COMMANDS.make(code)
+        if code == BLOB:
+            command.blob_mime_type = "text/plain"  # Java fills in a missing one
         for name, default in fields(command).items():
             if (name.startswith("blob_") and code != BLOB) or self.random.random() < 0.15:
                 continue
@@ -153,7 +159,7 @@ def test_java_reads_the_same_values_and_writes_the_same_bytes(version):
         held, blank = java_fields(read), fields(COMMANDS.make(command.type_code()))
         for name, value in fields(unframed(frame, version=version)[0]).items():
             if isinstance(value, int | str) and value != blank[name] and not (version < 10 and name.endswith("_ttl")):
-                aliases = f"{name.replace('_', '')} {JAVA_NAMES.get(name, '')}".lower().split()
+                aliases = set(f"{name.replace('_', '')} {JAVA_NAMES.get(name, '')}".lower().split())
                 assert [held[alias] for alias in aliases if alias in held] == [value], (type(command), name)
 
 

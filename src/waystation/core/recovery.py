@@ -41,7 +41,6 @@ class _Restorer(Backlog):
         entry = Entry(owner, number, size, expiration, owner.backlog.lane_for(priority), IN_STORE)
         if number <= owner.horizon:
             entry.redeliveries = 1
-        owner.storage.stored_bytes += size
         owner.append(entry)
 
 

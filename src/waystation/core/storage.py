@@ -21,8 +21,6 @@ class Storage:
         self.spool = spool
         self.memory_limit_bytes = memory_limit_bytes
         self.memory_bytes: i64 = 0
-        self.stored_bytes: i64 = 0
-        self.spooled_bytes: i64 = 0
         self._last_number = self.store.last_number
         self._writer = Writer()
 
@@ -56,7 +54,6 @@ class Storage:
                 return
         elif not (roomy or queue.memory_only or self.spool.full):
             entry.place = IN_SPOOL
-            self.spooled_bytes += entry.size
             self.spool.add(entry.number, self._encode(message))
             return
         entry.message = message
@@ -65,7 +62,6 @@ class Storage:
 
     def write(self, entry: Entry, message: Message) -> None:
         entry.place = IN_STORE
-        self.stored_bytes += entry.size
         data = self._encode(message)
         self.store.add(entry.number, entry.queue.store_id, priority_of(message), entry.expiration, data)
         self.turn.wrote(True)
@@ -89,11 +85,9 @@ class Storage:
     def discard(self, entry: Entry) -> None:
         self._free(entry)
         if entry.place == IN_STORE:
-            self.stored_bytes -= entry.size
             self.store.remove(entry.number)
             self.turn.wrote(False)
         elif entry.place == IN_SPOOL:
-            self.spooled_bytes -= entry.size
             self.spool.remove(entry.number)
 
     def _free(self, entry: Entry) -> None:

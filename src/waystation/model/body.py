@@ -45,6 +45,8 @@ def body_bytes(message: Message) -> bytes:
         raise PeerError(f"the compressed body of {message.message_id} is damaged: {error}") from None
     if inflater.unconsumed_tail:
         raise PeerError(f"the body of {message.message_id} inflates past the limit of {MAX_INFLATED_BYTES} bytes")
+    if not inflater.eof:
+        raise PeerError(f"the compressed body of {message.message_id} is damaged: it is cut short")
     # Java deflates its whole buffer, so padding follows a bytes message's body.
     return plain[: int.from_bytes(content[:4], "big")] if message.kind == BYTES else plain
 

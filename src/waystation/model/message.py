@@ -67,6 +67,8 @@ class Message(Command):
 
     size_as_sent: i64 = 0
     """Not on the wire: the `size` that the producer's window counted, before any plugin changed the message."""
+    excess_bytes: i64 = 0
+    """Nor is this: what outsize headers take beyond the overhead, so that they count against the limits too."""
     _properties: dict[str, object] | None = None
 
     def __init__(self, kind: i64 = BARE) -> None:
@@ -119,9 +121,8 @@ class Message(Command):
 
     def size(self) -> i64:
         content, properties = self.content, self.encoded_properties
-        return (
-            OVERHEAD_BYTES + (0 if content is None else len(content)) + (0 if properties is None else len(properties))
-        )
+        payload_bytes = (0 if content is None else len(content)) + (0 if properties is None else len(properties))
+        return OVERHEAD_BYTES + self.excess_bytes + payload_bytes
 
     def properties(self) -> dict[str, object]:
         """Decoded on first use, for reading only. Properties that cannot be decoded count as none."""

@@ -84,7 +84,7 @@ def _reader(raw: bytes) -> Reader:
 def _read_map(reader: Reader, typed: bool, depth: int) -> dict[str, object]:
     values: dict[str, object] = {}
     for _ in range(reader.int32(0)):
-        key = decode_text(reader.raw(reader.uint16()))
+        key = reader.header()
         values[key] = _read_value(reader, typed, depth)
     return values
 
@@ -148,7 +148,7 @@ def _write_string(pieces: list[bytes], raw: bytes) -> None:
 
 
 def _write_value(pieces: list[bytes], value: object, depth: int) -> None:
-    if depth > MAX_NESTING:
+    if depth >= MAX_NESTING and isinstance(value, dict | list):
         raise RefusedError(f"a property is nested more than {MAX_NESTING} deep")
     if isinstance(value, str):
         _write_string(pieces, encode_text(value))

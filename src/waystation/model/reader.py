@@ -7,9 +7,9 @@ from librt.strings import read_i8, read_i16_be, read_i32_be, read_i64_be, read_u
 from mypy_extensions import i64
 
 from waystation.model import ids
-from waystation.model.destination import QUEUE, TEMP_TOPIC, Destination
+from waystation.model.destination import NOWHERE, QUEUE, TEMP_TOPIC, Destination
 from waystation.model.errors import PeerError
-from waystation.model.java_text import decode_text
+from waystation.model.java_text import decode_text, encode_text
 from waystation.model.structure import Coder, Name, S, Structure
 
 MAX_DEPTH: Final = 12
@@ -97,7 +97,15 @@ class Reader(Coder):
         return read_i64_be(self._data, self._advance(8))
 
     def text(self, value: str | None) -> str | None:
-        return decode_text(self.raw(self.uint16())) if self.boolean(False) else None
+        return self.header() if self.boolean(False) else None
+
+    def header(self) -> str:
+        """A text with a two-byte length. Written Java's way it can double, and it must still fit then."""
+        size = self.uint16()
+        text = decode_text(self.raw(size))
+        if size > ids.MAX_TEXT_BYTES // 2 and len(encode_text(text)) > ids.MAX_TEXT_BYTES:
+            raise PeerError(f"a name or header takes more than {ids.MAX_TEXT_BYTES} bytes in Java's UTF-8")
+        return text
 
     def blob(self, value: bytes | None) -> bytes | None:
         return self.raw(self.int32(0)) if self.boolean(False) else None
@@ -159,10 +167,8 @@ class Reader(Coder):
                 raise PeerError("a transaction id names no connection")
             return ids.LocalTransactionId(self.string(""), number)
         text = self.string("")
-        if len(text) > ids.MAX_TEXT_BYTES // 6:
-            raise PeerError(f"a name of {len(text)} characters is past the limit of {ids.MAX_TEXT_BYTES // 6}")
         if code <= TEMP_TOPIC:
-            return Destination(code, text)
+            return Destination(code, text) if text.strip() else NOWHERE
         if code == ids.CONNECTION_ID:
             return ids.ConnectionId(text)
         if code == ids.BROKER_ID:

@@ -116,4 +116,4 @@ class Coder:
         if not self.boolean(value is not None):
             return None
         java_class = self.string("" if value is None else value.java_class)
-        return Failure(java_class, self.string("" if value is None else value.text[:16000]))
+        return Failure(java_class, self.string("" if value is None else value.text[:10_000]))

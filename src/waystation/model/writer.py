@@ -5,6 +5,7 @@ from typing import Final
 from librt.strings import BytesWriter, write_i16_be, write_i32_be, write_i64_be, write_u16_be
 from mypy_extensions import i16, i32, i64, u8, u16
 
+from waystation.model.destination import NOWHERE
 from waystation.model.ids import encode_header
 from waystation.model.structure import Coder, Name, S, Structure
 
@@ -95,8 +96,8 @@ class Writer(Coder):
         return value
 
     def optional(self, value: S | None, kind: type[S]) -> S | None:
-        self.boolean(value is not None)
-        if value is not None:
+        # ActiveMQ's readers fail on a destination without a name.
+        if self.boolean(value is not None and value is not NOWHERE) and value is not None:
             self.structure(value)
         return value
 

@@ -93,8 +93,9 @@ class Statistics(Interceptor):
                 queue.counters = Counters()
         report = _traffic(everything)
         report |= _usage("memory", broker.storage.memory_bytes, usage.memory_limit_bytes)
-        report |= _usage("store", broker.storage.stored_bytes, usage.store_limit_bytes)
-        report |= _usage("temp", broker.storage.spooled_bytes, usage.temp_limit_bytes)
+        stored_bytes, store_limit_bytes = broker.storage.store.usage()
+        report |= _usage("store", stored_bytes, store_limit_bytes)
+        report |= _usage("temp", broker.storage.spool.live_bytes, usage.temp_limit_bytes)
         for key, kind in _ADDRESSES.items():
             ports = [each for each in broker.settings.transport_connectors if (each.protocol, each.tls) == kind]
             report[key] = f"{'tcp' if key == 'openwire' else key}://{ports[0].host}:{ports[0].port}" if ports else ""

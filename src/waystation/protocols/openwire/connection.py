@@ -197,6 +197,7 @@ class OpenWireConnection(Handler):
 
     def _send(self, client: Client, message: Message) -> None:
         message.size_as_sent = message.size()
+        message.excess_bytes = max(self._channel.frames.frame_bytes - message.size_as_sent, 0)
         if client.send(message):
             self._confirm(message)
             return

@@ -20,6 +20,8 @@ class FrameReader:
     def __init__(self) -> None:
         self.reader = Reader(COMMANDS)
         self.max_frame_bytes: i64 = OPENING_FRAME_BYTES
+        self.frame_bytes: i64 = 0
+        """The size of the last command."""
         self._data = b""
         self._at: i64 = 0
         self._pieces: list[bytes] = []  # the start of a frame whose end has not come
@@ -43,6 +45,7 @@ class FrameReader:
             size = i64(read_i32_be(data, self._at))
             if not 0 < size <= self.max_frame_bytes:
                 raise PeerError(self._complain(size))
+            self.frame_bytes = size
             if start + size <= len(data):
                 self._at = start + size
                 return self.reader.read(data, start, self._at)
