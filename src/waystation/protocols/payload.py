@@ -36,3 +36,14 @@ def utf8_body(message: Message) -> bytes:
         return decode_text(raw).encode("utf-8", "replace")
     except PeerError:
         return raw
+
+
+def java_string(value: object) -> str:
+    """A property or the content of a map message, as Java prints it."""
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    if isinstance(value, dict):
+        return "{" + ", ".join([f"{key}={java_string(member)}" for key, member in value.items()]) + "}"
+    if isinstance(value, list | bytes):
+        return "[" + ", ".join([java_string(member) for member in value]) + "]"
+    return "null" if value is None else str(value)

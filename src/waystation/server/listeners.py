@@ -4,6 +4,7 @@ import asyncio
 import logging
 import os
 import socket
+from collections.abc import Callable
 from typing import Final
 
 from waystation.model.settings.transport import TransportConnector
@@ -38,12 +39,17 @@ class Port:
         """Takes the port, so that its number is known. Clients are refused until `open`."""
         settings = self.listener.settings
         self._accept = acceptor(settings.protocol, self.listener, self._network)
+        new_protocol: Callable[[], asyncio.Protocol] = self._new_socket
+        if settings.protocol == "ws":
+            from waystation.server.websocket import WebSockets
+
+            new_protocol = WebSockets(self._new_socket, settings.wire_format.max_frame_bytes).new_protocol
         if settings.tls:
             context = listening_context(self.listener.broker.settings.ssl_context, settings)
-            self.handshakes = Handshakes(context, self._new_socket, settings.name)
+            self.handshakes = Handshakes(context, new_protocol, settings.name)
         try:
             self._server = await self._host.loop.create_server(
-                self.handshakes.new_protocol if self.handshakes else self._new_socket,
+                self.handshakes.new_protocol if self.handshakes else new_protocol,
                 settings.host,
                 settings.port,
                 backlog=_BACKLOG,

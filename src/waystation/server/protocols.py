@@ -1,6 +1,7 @@
 """Which state machine serves a listener's connections. A protocol is imported only if a listener speaks it."""
 
 from collections.abc import Callable
+from typing import Final
 
 from waystation.model.structure import Structure
 from waystation.model.turn import Outlet, Transport
@@ -10,6 +11,8 @@ from waystation.server.errors import StartError
 
 Acceptor = Callable[[Transport], Outlet]
 
+_DETECTED: Final = {"auto": ("openwire", "stomp", "amqp", "mqtt"), "ws": ("stomp", "amqp", "mqtt")}
+
 
 def acceptor(protocol: str, listener: Listener, network: Network) -> Acceptor:
     if protocol == "amqp":
@@ -18,6 +21,10 @@ def acceptor(protocol: str, listener: Listener, network: Network) -> Acceptor:
         return _openwire(listener, network)
     if protocol == "stomp":
         return _stomp(listener)
+    if protocol == "mqtt":
+        return _mqtt(listener)
+    if protocol in _DETECTED:
+        return _detecting(listener, {each: acceptor(each, listener, network) for each in _DETECTED[protocol]})
     raise StartError(f"The listener {listener.settings.name!r} speaks {protocol}, which this broker does not serve")
 
 
@@ -53,3 +60,17 @@ def _stomp(listener: Listener) -> Acceptor:
     from waystation.protocols.stomp.connection import StompConnection
 
     return lambda transport: StompConnection(listener, transport)
+
+
+def _mqtt(listener: Listener) -> Acceptor:
+    from waystation.protocols.mqtt.connection import MqttConnection
+    from waystation.protocols.mqtt.service import service_of
+
+    service = service_of(listener.broker)
+    return lambda transport: MqttConnection(listener, service, transport)
+
+
+def _detecting(listener: Listener, acceptors: dict[str, Acceptor]) -> Acceptor:
+    from waystation.protocols.auto import Detector
+
+    return lambda transport: Detector(listener.broker.turn, transport, acceptors)

@@ -9,7 +9,7 @@ from waystation.model.errors import RefusedError
 from waystation.model.ids import MAX_TEXT_BYTES, encode_header
 from waystation.model.message import BYTES, TEXT, Message
 from waystation.model.properties import LONG, Typed, encode_map
-from waystation.protocols.payload import utf8_body, utf8_message
+from waystation.protocols.payload import java_string, utf8_body, utf8_message
 from waystation.protocols.stomp.destinations import Destinations, has_prefix
 from waystation.wire.stomp.frames import Frame
 
@@ -129,12 +129,6 @@ def optional_headers(message: Message, destinations: Destinations) -> dict[str, 
         headers["JMSXGroupID"] = message.group_id
         headers["JMSXGroupSeq"] = str(message.group_sequence)
     return headers
-
-
-def java_string(value: object) -> str:
-    if isinstance(value, bool):
-        return "true" if value else "false"
-    return "null" if value is None else str(value)
 
 
 def to_body(message: Message) -> bytes:

@@ -27,6 +27,7 @@ _ESCAPES: Final = {"\\n": "\n", "\\c": ":", "\\\\": "\\", "\\r": "\r"}
 _ESCAPE: Final = re.compile(r"\\[nc\\r]")
 _ESCAPE_1_1: Final = re.compile(r"\\[nc\\]")
 _BLANKS: Final = re.compile(rb"[\0\t\n\r ]*")
+_LENGTH: Final = re.compile(rb"\ncontent-length:(\d+)")
 _NUL: Final = b"\0"
 
 
@@ -57,10 +58,6 @@ class FrameReader:
         else:
             self._data = self._data[self._at :] + data if self._at < len(self._data) else data
         self._at = 0
-
-    def position(self) -> i64:
-        """Where in the data last fed the last frame ended, if none straddled."""
-        return self._at
 
     def next(self) -> Frame | None:
         """The next whole frame, if there is one. Heart-beats are passed over."""
@@ -174,3 +171,20 @@ def header_lines(headers: dict[str, str], version: i64) -> str:
 def encode_frame(frame: Frame, version: i64) -> bytes:
     head = f"{frame.command}\n{header_lines(frame.headers, version)}\n"
     return head.encode("utf-8", "replace") + frame.body + END
+
+
+def split_frames(output: bytes) -> list[bytes]:
+    """Takes apart whole frames and heart-beats that the broker has written, for a transport that carries messages."""
+    parts: list[bytes] = []
+    start = 0
+    while start < len(output):
+        if output[start] == 10:
+            parts.append(b"\n")
+            start += 1
+            continue
+        head_end = output.index(b"\n\n", start)
+        length = _LENGTH.search(output, start, head_end)
+        nul = output.index(_NUL, head_end) if length is None else head_end + 2 + int(length.group(1))
+        parts.append(output[start : nul + 1])
+        start = nul + len(END)
+    return parts

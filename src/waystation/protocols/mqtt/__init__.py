@@ -1,0 +1,1 @@
+"""MQTT, mapped onto JMS topics as ActiveMQ maps it."""

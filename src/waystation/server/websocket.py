@@ -1,0 +1,165 @@
+"""`ws` and `wss` listeners. aiohttp speaks WebSocket, and the broker sees each one as a plain stream."""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import Callable, Iterable
+from typing import Any, Final
+
+from aiohttp import WSMsgType, web
+
+from waystation.wire.stomp.frames import split_frames
+
+log: Final = logging.getLogger("waystation.server")
+
+UPGRADE_DEADLINE_S: Final = 10.0
+BYTES_BEFORE_REPLY: Final = 1 << 20
+"""How much a peer may send before the broker first answers it. aiohttp collects a whole message before we see any."""
+
+_SUBPROTOCOLS: Final = ("v12.stomp", "v11.stomp", "v10.stomp", "stomp", "mqttv3.1", "mqtt", "amqp")
+_CLOSE_S: Final = 2.0
+
+_quiet: Final = logging.Logger("aiohttp")  # it would log each request, with a traceback if that is not HTTP
+_quiet.addHandler(logging.NullHandler())
+
+
+class WebSockets:
+    """`new_socket` makes the protocol that each WebSocket feeds."""
+
+    def __init__(self, new_socket: Callable[[], asyncio.Protocol], max_message_bytes: int) -> None:
+        self._new_socket = new_socket
+        self._max_message_bytes = max_message_bytes
+        self._server = web.Server(self._serve)
+
+    def new_protocol(self) -> asyncio.Protocol:
+        return _Http(self._server)
+
+    async def _serve(self, request: web.BaseRequest) -> web.StreamResponse:
+        offered = [name.strip() for name in request.headers.get("Sec-WebSocket-Protocol", "").split(",")]
+        chosen = [name for name in _SUBPROTOCOLS if name in offered][:1]
+        websocket = web.WebSocketResponse(
+            timeout=_CLOSE_S, protocols=chosen, compress=False, max_msg_size=self._max_message_bytes + 1
+        )
+        if any(offered) and not chosen:
+            return web.Response(status=400, text=f"The subprotocols here are {', '.join(_SUBPROTOCOLS)}.\n")
+        if not websocket.can_prepare(request):
+            return web.Response(text="This is a WebSocket listener.\n")  # 200, for health checks, as on ActiveMQ
+        http, below = request.protocol, request.transport
+        assert isinstance(http, _Http)
+        if below is not None:
+            await websocket.prepare(request)
+            http.deadline.cancel()
+            await _Stream(websocket, http, below, self._new_socket()).run()
+        return websocket
+
+
+class _Http(web.RequestHandler):
+    """Limits what a peer can cost before the broker has answered it."""
+
+    def __init__(self, server: web.Server) -> None:
+        loop = asyncio.get_running_loop()
+        super().__init__(server, loop=loop, access_log=_quiet, logger=_quiet)
+        self.deadline = loop.call_later(UPGRADE_DEADLINE_S, self.force_close)
+        self.answered = False
+        self._received_bytes = 0
+
+    def data_received(self, data: bytes) -> None:
+        self._received_bytes += len(data)
+        if self.answered or self._received_bytes <= BYTES_BEFORE_REPLY:
+            super().data_received(data)
+        else:
+            self.force_close()
+
+
+class _Stream(asyncio.Transport):
+    def __init__(
+        self, websocket: web.WebSocketResponse, http: _Http, below: asyncio.Transport, protocol: asyncio.Protocol
+    ) -> None:
+        super().__init__()
+        self._websocket = websocket
+        self._http = http
+        self._below = below
+        self._protocol = protocol
+        self._output: asyncio.Queue[bytes | None] = asyncio.Queue()
+        self._output_bytes = 0
+        self._limit_bytes = 0
+        self._blocked = False
+        self._stomp = False
+        self._closing = False
+        self._reading = asyncio.Event()
+        self._reading.set()
+
+    async def run(self) -> None:
+        sending = asyncio.create_task(self._send_all())
+        self._protocol.connection_made(self)
+        try:
+            async for message in self._websocket:
+                if message.type is WSMsgType.ERROR:
+                    log.warning("closing the WebSocket from %s: %s", self.get_extra_info("peername"), message.data)
+                    break
+                await self._reading.wait()
+                self._protocol.data_received(message.data.encode() if message.type is WSMsgType.TEXT else message.data)
+            if self._closing:
+                await sending
+        finally:
+            self._closing = True
+            sending.cancel()
+            self._protocol.connection_lost(None)
+
+    async def _send_all(self) -> None:
+        with contextlib.suppress(ConnectionError):
+            while (data := await self._output.get()) is not None:
+                await self._send(data)
+                self._output_bytes -= len(data)
+                if self._blocked and not self._output_bytes:
+                    self._blocked = False
+                    self._protocol.resume_writing()
+            await self._websocket.close()
+
+    async def _send(self, data: bytes) -> None:
+        """STOMP's clients expect a message for each frame, and as text where it can be."""
+        if not self._stomp:
+            await self._websocket.send_bytes(data)
+            return
+        for frame in split_frames(data):
+            try:
+                text = frame.decode()
+            except UnicodeDecodeError:
+                await self._websocket.send_bytes(frame)
+            else:
+                await self._websocket.send_str(text)
+
+    def writelines(self, list_of_data: Iterable[Any]) -> None:
+        data = b"".join(list_of_data)
+        if not self._http.answered:
+            self._http.answered = True
+            self._stomp = data.startswith((b"CONNECTED\n", b"ERROR\n"))
+        self._output.put_nowait(data)
+        self._output_bytes += len(data)
+        if self._output_bytes > self._limit_bytes and not self._blocked:
+            self._blocked = True
+            self._protocol.pause_writing()
+
+    def set_write_buffer_limits(self, high: int | None = None, low: int | None = None) -> None:
+        self._limit_bytes = high or 0
+
+    def get_extra_info(self, name: str, default: Any = None) -> Any:
+        return self._below.get_extra_info(name, default)
+
+    def pause_reading(self) -> None:
+        self._reading.clear()
+
+    def resume_reading(self) -> None:
+        self._reading.set()
+
+    def is_closing(self) -> bool:
+        return self._closing
+
+    def close(self) -> None:
+        self._closing = True
+        self._output.put_nowait(None)
+        self._reading.set()
+
+    def abort(self) -> None:
+        self.close()
+        self._below.abort()
