@@ -1,8 +1,11 @@
+import contextlib
+
 import pytest
 
 import waystation
 from tests.console.web import Web
-from tests.support.brokers import Broker
+from tests.support.brokers import Broker, start_all
+from tests.support.configuration import bridge, policy
 
 USERS = "admin: admin, admin\nwatcher: looks, user\nblank: , admin\n"
 
@@ -40,3 +43,34 @@ def viewer(station):
 def client(station, name):
     with waystation.connect(station.url, client_id=name) as connection:
         yield connection
+
+
+@pytest.fixture(scope="package")
+def chain(tmp_path_factory):
+    """east -> hub -> west, with the default TTL of one hop. Queues named `small.*` hold two messages on hub."""
+    folder = tmp_path_factory.mktemp("chain")
+    east, hub, west = brokers = [Broker(name, folder / name) for name in ("east", "hub", "west")]
+    terms = (
+        '<excludedDestinations><queue physicalName="private.&gt;"/></excludedDestinations>'
+        '<staticallyIncludedDestinations><queue physicalName="small.&gt;"/></staticallyIncludedDestinations>'
+    )
+    small = policy(
+        'memoryLimit="2kb"', "<pendingQueuePolicy><vmQueueCursor/></pendingQueuePolicy>", 'queue="small.&gt;"'
+    )
+    east.configure(bridge(hub, inner=terms, name="to-hub"))
+    hub.configure(bridge(west, name="to-west") + small)
+    try:
+        start_all(*brokers)
+        for broker, peer in ((east, hub), (hub, west)):
+            broker.await_log(f"link with {peer.name!r} (connector 'to-{peer.name}') is up")
+        yield brokers
+    finally:
+        for broker in brokers:
+            broker.kill()
+
+
+@pytest.fixture
+def open_on():
+    """Opens a client on a broker."""
+    with contextlib.ExitStack() as stack:
+        yield lambda broker: stack.enter_context(waystation.connect(broker.url))

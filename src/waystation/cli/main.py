@@ -11,9 +11,14 @@ _SUBCOMMANDS = {
     "check": "Say what a configuration would do, without running it.",
     "consumer": "Take messages and print them.",
     "demo": "Run a network of brokers on loopback, and kill one.",
+    "network": "Show the brokers of a network, and their links.",
     "producer": "Send test messages, or the lines of a pipe.",
+    "purge": "Delete all the messages of a queue.",
+    "queues": "Show a broker's queues and their counters.",
     "run": "Run a broker.",
+    "status": "Show a broker's role, load and usage.",
     "store": "Look into a broker's store, or repair it.",
+    "why": "Say why a queue's messages are not moving.",
 }
 """Each subcommand, with its line in `--help`. The module of its name in this package has a function of its name."""
 

@@ -11,6 +11,7 @@ from waystation.cli.options import defines_option
 from waystation.config.reader import read_configuration
 from waystation.model.errors import StoreError
 from waystation.server.errors import StartError
+from waystation.server.logs import start_logging
 from waystation.server.process import run_process
 from waystation.server.reload import log_findings
 
@@ -21,14 +22,20 @@ log = logging.getLogger("waystation")
 @click.argument("file", required=False)
 @defines_option
 @click.option("--console", metavar="HOST:PORT|off", help="Where the console and Jolokia listen.")
-def run(file: str | None, defines: dict[str, str], console: str | None) -> None:
+@click.option(
+    "--log-format",
+    type=click.Choice(["text", "json"]),
+    default="text",
+    envvar="WAYSTATION_LOG_FORMAT",
+    help="json writes one object a line. The default is $WAYSTATION_LOG_FORMAT, or else text.",
+)
+def run(file: str | None, defines: dict[str, str], console: str | None, log_format: str) -> None:
     """Run a broker from FILE: an activemq.xml, or an Artemis broker.xml.
 
     With no FILE, it reads conf/activemq.xml if there is one. Otherwise it listens on loopback (OpenWire 61616,
     STOMP 61613) and keeps its journal in ./data. SIGHUP reloads the file.
     """
-    logging.basicConfig(format="%(asctime)s %(levelname)-7s %(message)s", stream=sys.stderr)
-    log.setLevel(logging.INFO)
+    start_logging(as_json=log_format == "json")
     read = functools.partial(read_configuration, file, defines, os.environ, console)
     configuration = read()
     log_findings(configuration)

@@ -4,6 +4,7 @@ from typing import Final
 
 from aiohttp import web
 
+from waystation.console import surveys
 from waystation.console.context import SITE, term_of
 from waystation.console.operations import find_queue
 from waystation.console.replies import send_json
@@ -66,6 +67,16 @@ async def queues(request: web.Request) -> web.StreamResponse:
     lives = [live for live in broker.destinations.all.values() if live.destination.kind == QUEUE]
     lives.sort(key=lambda live: live.destination.name)
     return await send_json(request, [_queue(DestinationView(broker, live)) async for live in paced(lives)])
+
+
+@routes.get("/api/network")
+async def network(request: web.Request) -> web.StreamResponse:
+    return await send_json(request, await surveys.network_map(term_of(request), request.query.get("queue", "")))
+
+
+@routes.get("/api/why")
+async def why(request: web.Request) -> web.StreamResponse:
+    return await send_json(request, await surveys.why(term_of(request), request.query.get("queue", "")))
 
 
 @routes.post("/api/purge")

@@ -3,12 +3,10 @@
 import time
 from typing import Final
 
+from waystation.model.plurals import counted
+
 _UNITS_MS: Final = (("day", 86_400_000), ("hour", 3_600_000), ("minute", 60_000), ("second", 1000))
 _LAST_SECOND: Final = 253_402_214_400  # in the year 9999
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def duration(length_ms: int) -> str:

@@ -12,6 +12,8 @@ from waystation.console.context import SITE
 from waystation.console.replies import stream
 from waystation.console.site import Site, Term, current_term, now_ms, paced
 from waystation.core.views import BrokerView, ConsumerView, DestinationView
+from waystation.network import views
+from waystation.network.why.answer import is_spare
 
 Labels = dict[str, str]
 
@@ -53,6 +55,12 @@ _DESTINATION: Final = (
 _SUBSCRIPTION: Final = (
     Measure("subscription_pending_messages", "What waits for a durable subscriber", lambda view: view.pending),
     Measure("subscription_active", "1 while a durable subscriber is connected", lambda view: view.active),
+)
+_LINK: Final = (
+    Measure("link_up", "1 while the link is up", lambda view: view.up),
+    Measure("link_sent_total", "Messages sent over it", lambda view: view.sent),
+    Measure("link_received_total", "Messages received over it", lambda view: view.received),
+    Measure("link_in_doubt_messages", "What the absent peer may or may not have", lambda view: view.in_doubt),
 )
 _BATCH: Final = 100
 
@@ -97,7 +105,19 @@ async def _groups(term: Term) -> list[Group]:
         (_USAGE, [({"resource": name}, usage) for name, usage in usages.items()]),
         (_DESTINATION, destinations),
         (_SUBSCRIPTION, subscriptions),
+        (_LINK, _links(term)),
     ]
+
+
+def _links(term: Term) -> list[tuple[Labels, object]]:
+    """Namesakes would be one series twice, so the one that is up, or the newest, stands for them."""
+    rows: dict[tuple[str, str, bool], tuple[Labels, object]] = {}
+    for view in sorted(views.links(term.network), key=lambda view: (view.up, view.since_ms)):
+        if view.in_doubt or not is_spare(term.network, view):
+            peer, connector = view.peer_name or view.address, view.connector.name
+            labels = {"peer": peer, "connector": connector, "opened": "here" if view.opened_here else "there"}
+            rows[peer, connector, view.opened_here] = (labels, view)
+    return list(rows.values())
 
 
 class _Collected:

@@ -10,6 +10,7 @@ from waystation.core.broker import Broker
 from waystation.core.views import BrokerView, Totals
 from waystation.model.settings.broker import BrokerSettings
 from waystation.model.settings.transport import TransportConnector
+from waystation.network.network import Network
 
 T = TypeVar("T")
 S = TypeVar("S", bound=Sweep)
@@ -54,6 +55,9 @@ class Term(Protocol):
 
     @property
     def broker(self) -> Broker: ...
+
+    @property
+    def network(self) -> Network: ...
 
     @property
     def host(self) -> Host: ...

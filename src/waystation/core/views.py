@@ -84,6 +84,8 @@ class Totals:
         self.enqueued = 0
         self.dequeued = 0
         self.consumers = 0
+        self.local_consumers = 0
+        """Links aside."""
         self.producers = 0
 
     def add(self, live: LiveDestination) -> None:
@@ -98,6 +100,7 @@ class Totals:
         self.enqueued += enqueued
         self.dequeued += dequeued
         self.consumers += live.consumer_count()
+        self.local_consumers += live.consumer_count(False)
         self.producers += live.producer_count
 
 

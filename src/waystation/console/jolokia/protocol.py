@@ -18,6 +18,7 @@ from waystation.console.jolokia.clients import (
 from waystation.console.jolokia.destinations import QueueBean, TopicBean
 from waystation.console.jolokia.errors import JolokiaError, NoAttributeError, NoInstanceError
 from waystation.console.jolokia.names import DOMAIN, ObjectName
+from waystation.console.jolokia.network import BridgeBean, NetworkConnectorBean
 from waystation.console.security import ForbiddenError
 from waystation.console.sending import whole_number
 from waystation.console.site import NotFoundError, StandbyError, current_term, paced
@@ -35,6 +36,8 @@ _BEANS: Final[tuple[type[Bean], ...]] = (
     SubscriptionBean,
     ProducerBean,
     DynamicProducerBean,
+    NetworkConnectorBean,
+    BridgeBean,
 )
 _JAVA_TYPES: Final[dict[type, str]] = {bool: "boolean", int: "long", float: "double", str: "java.lang.String"}
 _PART: Final = re.compile(r"((?:!.|[^/])*+)(?:/|\Z)", re.DOTALL)

@@ -1,0 +1,110 @@
+"""What the commands that ask a broker's console share: their options, the request, and the tables."""
+
+import base64
+import http.client
+import json
+import ssl
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, Final
+from urllib.parse import urlencode, urlsplit
+
+import click
+
+_TIMEOUT_S: Final = 20.0
+_DEFAULT_PORT: Final = 8161
+
+
+def console_options(command: Callable[..., None]) -> Callable[..., None]:
+    """The command gets `as_json`, and the arguments of a `Console`."""
+    options = [
+        click.option(
+            "--console",
+            "address",
+            metavar="HOST:PORT",
+            envvar="WAYSTATION_CONSOLE",
+            default=f"127.0.0.1:{_DEFAULT_PORT}",
+            help="Or an https:// URL. The default is $WAYSTATION_CONSOLE, or else 127.0.0.1:8161.",
+        ),
+        click.option(
+            "--user", envvar="WAYSTATION_CONSOLE_USER", default="admin", help="Or $WAYSTATION_CONSOLE_USER, or admin."
+        ),
+        click.option(
+            "--password", envvar="WAYSTATION_CONSOLE_PASSWORD", default="admin", help="Or $WAYSTATION_CONSOLE_PASSWORD."
+        ),
+        click.option("--json", "as_json", is_flag=True, help="Print JSON."),
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+@dataclass(frozen=True)
+class Console:
+    address: str
+    user: str
+    password: str
+
+    def ask(self, path: str, method: str = "GET", **query: str) -> Any:
+        login = base64.b64encode(f"{self.user}:{self.password}".encode(errors="replace")).decode()
+        try:
+            connection = self._connect()
+            if method == "POST":  # a purge takes as long as the queue is
+                connection.sock.settimeout(None)
+            target = f"{path}?{urlencode(query, errors='replace')}"
+            connection.request(method, target, headers={"Authorization": f"Basic {login}"})
+            response = connection.getresponse()
+            body = response.read()
+            connection.close()
+        except OSError as error:
+            raise click.ClickException(f"cannot reach a console at {self.address}: {error.strerror or error}") from None
+        except http.client.HTTPException:
+            raise self._stranger() from None
+        if response.getheader("Server") != "Waystation":
+            raise self._stranger()
+        if response.status != 200:
+            hint = " Give --user and --password." if response.status == 401 else ""
+            raise click.ClickException(f"{self.address}: {printable(body.decode(errors='replace').strip())}{hint}")
+        return json.loads(body)
+
+    def _connect(self) -> http.client.HTTPConnection:
+        try:
+            url = urlsplit(self.address if "://" in self.address else f"http://{self.address}")
+            host, port = url.hostname or "127.0.0.1", url.port or _DEFAULT_PORT
+            if url.scheme == "https":
+                context = ssl.create_default_context()
+                connection: http.client.HTTPConnection = http.client.HTTPSConnection(
+                    host, port, timeout=_TIMEOUT_S, context=context
+                )
+            else:
+                connection = http.client.HTTPConnection(host, port, timeout=_TIMEOUT_S)
+            host.encode("idna")
+        except (ValueError, http.client.InvalidURL):
+            raise click.ClickException(f"--console needs HOST:PORT, not {self.address!r}") from None
+        connection.connect()
+        return connection
+
+    def _stranger(self) -> click.ClickException:
+        return click.ClickException(f"what answers at {self.address} is not a Waystation console")
+
+
+def printable(text: str) -> str:
+    """Names come from clients, and must not steer the terminal."""
+    return text if text.isprintable() else "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+
+
+def print_json(value: object) -> None:
+    click.echo(json.dumps(value, indent=2))
+
+
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """One line a row, however wide, so that it can be searched and cut. Numbers go to the right."""
+    values = list(rows)
+    numeric = [any(isinstance(row[at], int) for row in values) for at in range(len(headings))]
+    lines = [[printable(str(cell)) for cell in row] for row in ([headings] if any(headings) else []) + values]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        cells = zip(line, widths, numeric, strict=True)
+        click.echo(
+            "  ".join(cell.rjust(width) if right else cell.ljust(width) for cell, width, right in cells).rstrip()
+        )

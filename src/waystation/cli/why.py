@@ -1,0 +1,20 @@
+"""`waystation why`."""
+
+import click
+
+from waystation.cli.asking import Console, console_options, print_json, printable
+
+
+@click.command()
+@click.argument("queue")
+@console_options
+def why(queue: str, as_json: bool, **console: str) -> None:
+    """Say why the messages of QUEUE are not moving. Any broker of the network can be asked."""
+    verdict = Console(**console).ask("/api/why", queue=queue)
+    if as_json:
+        print_json(verdict)
+        return
+    click.echo(printable(verdict["explanation"]))
+    for finding in verdict["findings"]:
+        if finding["reason"] != "flowing" and finding["explanation"] not in verdict["explanation"]:
+            click.echo(printable(finding["explanation"]))

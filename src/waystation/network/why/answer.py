@@ -1,0 +1,190 @@
+"""What one broker says of itself, its links and one queue. `picture` has the meaning of each field."""
+
+from typing import Final
+
+from waystation.core.access import READ, WRITE
+from waystation.core.consumer import Consumer
+from waystation.core.queue import Queue
+from waystation.core.taker import Subscription
+from waystation.core.views import Totals
+from waystation.model.destination import Destination, parse_destination
+from waystation.model.message import OVERHEAD_BYTES, Message
+from waystation.network import views
+from waystation.network.network import Network
+from waystation.network.queue_stream import QueueStream
+from waystation.network.terms import Terms
+
+MAX_LINKS: Final = 400
+MAX_TAKERS: Final = 50
+MAX_QUEUE_NAME: Final = 2100
+
+_MAX_TEXT: Final = 200
+_TOTALS_LIFETIME_MS: Final = 500
+
+Record = dict[str, object]
+
+
+class Answerer:
+    def __init__(self, network: Network) -> None:
+        self._network = network
+        self._totals = Totals()
+        self._totals_due_ms = 0
+
+    def answer(self, question: dict[str, object]) -> dict[str, object]:
+        network, name = self._network, str(question.get("queue") or "")[:MAX_QUEUE_NAME]
+        broker = network.broker
+        destination = parse_destination(name) if name else None
+        links = sorted(views.links(network), key=_is_down)
+        record: Record = {
+            "name": broker.name[:_MAX_TEXT],
+            "url": broker.url[:_MAX_TEXT],
+            "links": [self._link(each, destination) for each in links[:MAX_LINKS]],
+            "more_links": len(links) > MAX_LINKS,
+        }
+        record.update(self._whole() if destination is None else self._queue(destination))
+        return record
+
+    def _whole(self) -> Record:
+        broker = self._network.broker
+        if int(broker.clock.ticks_ms) >= self._totals_due_ms:  # many may be watching the map
+            self._totals, self._totals_due_ms = Totals(), int(broker.clock.ticks_ms) + _TOTALS_LIFETIME_MS
+            for live in broker.destinations.all.values():
+                self._totals.add(live)
+        totals = self._totals
+        return {
+            "size": totals.size,
+            "enqueued": totals.enqueued,
+            "consumers": totals.local_consumers,
+            "producers": totals.producers,
+        }
+
+    def _queue(self, destination: Destination) -> Record:
+        broker = self._network.broker
+        queue = broker.destinations.find(destination)
+        if not isinstance(queue, Queue):
+            waiting = broker.destinations.wildcard_consumers.overlapping(destination)
+            return {"consumers": len(waiting), "takers": [_consumer(each) for each in waiting[:MAX_TAKERS]]}
+        # Those without room come first, so that the limit never hides the reason.
+        subscriptions = sorted(queue.subscriptions, key=_has_room)
+        streams = [each for each in subscriptions if each.taker.remote]
+        consumers = [each for each in subscriptions if not each.taker.remote]
+        return {
+            "size": int(queue.size),
+            "ready": int(queue.ready),
+            "enqueued": int(queue.counters.enqueued),
+            "moved": int(queue.counters.dequeued - queue.counters.expired),
+            "consumers": len(consumers),
+            "producers": queue.producer_count,
+            "paused": queue.paused,
+            "awaits_consumers": queue.awaits_consumers(),
+            "replays": queue.policy.replay_when_no_consumers,
+            "shortage": _shortage(queue),
+            "takers": [_taker(each) for each in streams[:MAX_TAKERS] + consumers[:MAX_TAKERS]],
+        }
+
+    def _link(self, view: views.LinkView, destination: Destination | None) -> Record:
+        connector = view.connector
+        record: Record = {
+            "peer": view.peer,
+            "peer_name": view.peer_name[:_MAX_TEXT],
+            "address": view.address[:_MAX_TEXT],
+            "connector": connector.name[:_MAX_TEXT],
+            "opened_here": view.opened_here,
+            "up": view.up,
+            "spare": is_spare(self._network, view),
+            "native": view.native,
+            "sends": view.sends,
+            "receives": view.receives,
+            "error": "" if view.up else view.last_error[:_MAX_TEXT],
+            "sent": view.sent,
+            "received": view.received,
+            "in_doubt": view.in_doubt,
+            "message_ttl": connector.message_ttl,
+            "consumer_ttl": connector.consumer_ttl,
+        }
+        if destination is None:
+            return record
+        bridge = self._network.bridges.all.get(view.key.encode())
+        link = None if bridge is None else bridge.link
+        doubted = views.in_doubt(self._network, view.key)
+        record["in_doubt"] = len([each for each in doubted if each.queue.destination == destination])
+        record["in_doubt_timeout_ms"] = connector.in_doubt_timeout_ms or 0
+        record["exclusion"] = _exclusion(Terms(connector), destination)
+        record["may_not_read"] = link is not None and not link.allows(READ, destination)
+        record["may_not_write"] = link is not None and not link.allows(WRITE, destination)
+        if not view.native:
+            routes = views.routes(self._network, destination)
+            record["consumers"] = sum([r.consumers for r in routes if r.link == view.key and r.kind == "consumers"])
+        return record
+
+
+def is_spare(network: Network, view: views.LinkView) -> bool:
+    """Whether it is down because its connector is gone, or has reached another of its `failover:` peers."""
+    if view.up or not view.opened_here:
+        return False
+    for supervisor in network.supervisors.values():
+        if supervisor.connector.name == view.connector.name and supervisor.link is None:
+            addresses = [str(each) for each in supervisor.peer.endpoints]
+            if view.address in addresses or view.address == ",".join(addresses):
+                return False
+    return True
+
+
+def _is_down(view: views.LinkView) -> bool:
+    return not view.up
+
+
+def _has_room(subscription: Subscription) -> bool:
+    return subscription.taker.has_room()
+
+
+def _exclusion(terms: Terms, destination: Destination) -> str:
+    """The setting that keeps the destination's messages from crossing, if one does."""
+    if terms.permits(destination):
+        return ""
+    if any(each.matches(destination) for each in terms.excluded):
+        return "lists it in excludedDestinations"
+    if terms.connector.static_bridge:
+        return "has staticBridge=true, and does not list it in staticallyIncludedDestinations"
+    if destination.is_temporary:
+        return "has bridgeTempDestinations=false"
+    return "does not list it in dynamicallyIncludedDestinations"
+
+
+def _shortage(queue: Queue) -> str:
+    probe = Message()
+    probe.destination = queue.destination
+    reason = queue.shortage(probe)
+    probe.persistent = True
+    return queue.shortage(probe) or reason or ""
+
+
+def _taker(subscription: Subscription) -> Record:
+    taker, queue = subscription.taker, subscription.queue
+    record = _consumer(taker) if isinstance(taker, Consumer) else {}
+    if isinstance(taker, QueueStream):
+        oldest = queue.backlog.oldest_ready()
+        path = () if oldest is None else queue.storage.load(oldest).broker_path
+        largest_bytes = taker.link.channel.format.max_frame_bytes + OVERHEAD_BYTES
+        record = {
+            "peer": taker.link.peer,
+            "name": taker.link.peer_name[:_MAX_TEXT],
+            "refusal": taker.refusal[:_MAX_TEXT],
+            "oversize": oldest is not None and oldest.size > largest_bytes,
+            "barred": len(path) > 0 and not any(route.admits(path) for route in taker.routes),
+            "spent": len(path) > 0 and all(len(path) > route.slack for route in taker.routes),
+        }
+    record["selector"] = "" if taker.selector is None else taker.selector.text[:_MAX_TEXT]
+    record["full"] = not taker.has_room()
+    record["searching"] = subscription.resting
+    record["exclusive"] = queue.exclusive_taker() is taker
+    return record
+
+
+def _consumer(consumer: Consumer) -> Record:
+    return {
+        "name": consumer.client.info.client_id[:_MAX_TEXT],
+        "selector": consumer.info.selector[:_MAX_TEXT],
+        "prefetch": int(consumer.prefetch),
+        "unacknowledged": len(consumer.prefetched) + len(consumer.delivered),
+    }

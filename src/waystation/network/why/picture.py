@@ -1,0 +1,139 @@
+"""The network as a survey found it. Answers come from other brokers, so a field may be absent or of any type."""
+
+from waystation.network.survey import Findings
+from waystation.network.terms import hops_allowed
+
+
+class _Fields:
+    def __init__(self, record: dict[str, object]) -> None:
+        self._record = record
+
+    def text(self, name: str) -> str:
+        value = self._record.get(name)
+        return value if isinstance(value, str) else ""
+
+    def number(self, name: str) -> int:
+        value = self._record.get(name)
+        return int(value) if isinstance(value, int) else 0
+
+    def flag(self, name: str) -> bool:
+        return self._record.get(name) is True
+
+    def records(self, name: str) -> list["_Fields"]:
+        value = self._record.get(name)
+        return [_Fields(each) for each in value if isinstance(each, dict)] if isinstance(value, list) else []
+
+
+class SeenTaker:
+    """A consumer of the queue, or with a `peer`, a link that takes its messages."""
+
+    def __init__(self, fields: _Fields) -> None:
+        self.peer = fields.text("peer")
+        self.name = fields.text("name")
+        self.selector = fields.text("selector")
+        self.prefetch = fields.number("prefetch")
+        self.unacknowledged = fields.number("unacknowledged")
+        self.full = fields.flag("full")
+        self.searching = fields.flag("searching")
+        """Its selector has not been tried on every message yet."""
+        self.exclusive = fields.flag("exclusive")
+        self.refusal = fields.text("refusal")
+        self.oversize = fields.flag("oversize")
+        """The oldest waiting message is too large for the link."""
+        self.barred = fields.flag("barred")
+        """The oldest waiting message has come from that way, or is `spent`."""
+        self.spent = fields.flag("spent")
+        """It has made all the hops that `messageTTL` allows."""
+
+
+class SeenLink:
+    """One broker's end of a link."""
+
+    def __init__(self, broker_name: str, fields: _Fields) -> None:
+        self.peer = fields.text("peer")
+        """Empty if it has never been reached."""
+        self.address = fields.text("address")
+        self.peer_name = fields.text("peer_name") or self.address
+        self.connector = fields.text("connector")
+        self.opened_here = fields.flag("opened_here")
+        self.owner = broker_name if self.opened_here else self.peer_name
+        """The broker in whose file the connector is."""
+        self.up = fields.flag("up")
+        self.spare = fields.flag("spare")
+        """It is down, and nobody is trying to bring it up."""
+        self.native = fields.flag("native")
+        self.sends = fields.flag("sends")
+        self.receives = fields.flag("receives")
+        self.error = fields.text("error")
+        self.sent = fields.number("sent")
+        self.received = fields.number("received")
+        self.in_doubt = fields.number("in_doubt")
+        self.in_doubt_timeout_ms = fields.number("in_doubt_timeout_ms")
+        self.message_ttl = hops_allowed(fields.number("message_ttl"))
+        self.consumer_ttl = hops_allowed(fields.number("consumer_ttl"))
+        self.exclusion = fields.text("exclusion")
+        self.may_not_read = fields.flag("may_not_read")
+        self.may_not_write = fields.flag("may_not_write")
+        """Both are about the user that the peer logged in as."""
+        self.consumers = fields.number("consumers")
+        """Behind an ActiveMQ, as far as it has told."""
+
+    def label(self) -> str:
+        return f"connector {self.connector} on {self.owner}"
+
+
+class SeenBroker:
+    """The counts are of one queue, or of the whole broker if the question named none."""
+
+    def __init__(self, identity: str, record: dict[str, object], answered: bool) -> None:
+        fields = _Fields(record)
+        self.id = identity
+        self.answered = answered
+        """If not, it is known only from the links that lead to it."""
+        self.name = fields.text("name")
+        self.url = fields.text("url")
+        self.links = [SeenLink(self.name, each) for each in fields.records("links")]
+        self.more_links = fields.flag("more_links")
+        self.size = fields.number("size")
+        self.ready = fields.number("ready")
+        self.enqueued = fields.number("enqueued")
+        self.moved = fields.number("moved")
+        """Consumed or forwarded, ever."""
+        self.consumers = fields.number("consumers")
+        self.producers = fields.number("producers")
+        self.paused = fields.flag("paused")
+        self.awaits_consumers = fields.flag("awaits_consumers")
+        self.replays = fields.flag("replays")
+        self.shortage = fields.text("shortage")
+        self.takers = [SeenTaker(each) for each in fields.records("takers")]
+
+    def local_takers(self) -> list[SeenTaker]:
+        return [each for each in self.takers if not each.peer]
+
+
+class Picture:
+    def __init__(self, findings: Findings) -> None:
+        self.complete = findings.complete
+        self.brokers = {key: SeenBroker(key, record, True) for key, record in findings.answers.items()}
+        """By id, starting with the one that asked."""
+        for broker in list(self.brokers.values()):
+            for link in broker.links:
+                if link.peer and link.peer not in self.brokers:
+                    self.brokers[link.peer] = SeenBroker(link.peer, {"name": link.peer_name}, False)
+                if link.peer and not self.brokers[link.peer].answered:
+                    self.brokers[link.peer].consumers = max(self.brokers[link.peer].consumers, link.consumers)
+
+    def blind_spots(self) -> list[str]:
+        """Where the survey could not see."""
+        spots: dict[str, None] = {}
+        for broker in self.brokers.values():
+            if broker.more_links:
+                spots[f"past the first {len(broker.links)} links of {broker.name}"] = None
+            for link in broker.links:
+                if link.spare or (link.peer and self.brokers[link.peer].answered):
+                    continue
+                cause = "is not linked now" if not link.up else "did not answer" if link.native else "is an ActiveMQ"
+                spots[f"behind {link.peer_name}, which {cause}"] = None
+        if not self.complete:
+            spots["brokers that did not answer in time, or within the limits on size"] = None
+        return list(spots)

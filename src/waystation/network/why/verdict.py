@@ -1,0 +1,277 @@
+"""From two pictures, taken a moment apart, to a reason and a sentence."""
+
+from typing import Final
+
+from waystation.model.plurals import counted
+from waystation.network.why.paths import EXCLUDED, ONE_WAY, TTL, Obstacle, Way, is_missed, link_down, ways_from
+from waystation.network.why.picture import Picture, SeenBroker, SeenTaker
+
+EMPTY: Final = "empty"
+FLOWING: Final = "flowing"
+NO_CONSUMER: Final = "no-consumer"
+SELECTOR: Final = "selector"
+CONSUMER_FULL: Final = "consumer-full"
+DESTINATION_FULL: Final = "destination-full"
+PAUSED: Final = "paused"
+IN_DOUBT: Final = "in-doubt"
+
+MAX_EXAMINED: Final = 10
+"""Of the brokers that hold messages: the one that was asked, and then those that hold most."""
+
+_MAX_NAMED: Final = 3
+
+
+class Finding:
+    """About the messages on one broker."""
+
+    def __init__(self, reason: str, explanation: str, change_on: str = "", setting: str = "") -> None:
+        self.reason = reason
+        self.explanation = explanation
+        self.change_on = change_on
+        self.setting = setting
+        self.broker = ""
+        self.messages = 0
+
+
+class Verdict:
+    def __init__(self, headline: Finding, findings: list[Finding], idle: list[Finding], blind_spots: list[str]) -> None:
+        self.headline = headline
+        self.findings = findings
+        self.idle = idle
+        """Consumers that a TTL keeps from messages which others get. `broker` is where they are."""
+        self.blind_spots = blind_spots
+        sentences = [headline.explanation] + [each.explanation for each in idle[:_MAX_NAMED]]
+        stuck = [each.broker for each in findings if each is not headline and each.reason != FLOWING]
+        if stuck:
+            sentences.append(f"Messages also wait on {_listed(stuck)}.")
+        if blind_spots:
+            sentences.append(f"Could not see {_listed(blind_spots, '; ')}.")
+        self.explanation = " ".join(sentences)
+
+
+def judge(earlier: Picture, picture: Picture) -> Verdict:
+    return _Inquiry(earlier, picture).verdict()
+
+
+class _Inquiry:
+    def __init__(self, earlier: Picture, picture: Picture) -> None:
+        self._picture = picture
+        self._earlier = earlier
+        self._brokers = list(picture.brokers.values())
+        self._ways: dict[str, list[Way]] = {}
+
+    def verdict(self) -> Verdict:
+        asked = self._brokers[0]
+        by_size = [asked, *sorted(self._brokers[1:], key=_most_first)]
+        findings: list[Finding] = []
+        for broker in [each for each in by_size if each.size][:MAX_EXAMINED]:
+            finding = self._examine(broker)
+            finding.broker, finding.messages = broker.name, broker.size
+            findings.append(finding)
+        stuck = [each for each in findings if each.reason != FLOWING]
+        headline = (stuck or findings or [self._without_messages()])[0]
+        sources = [each for each in by_size if each.size or each.producers or self._is_moving(each)]
+        served = headline.reason in (FLOWING, EMPTY, CONSUMER_FULL, SELECTOR)
+        idle = self._idle(sources[:MAX_EXAMINED] or [asked]) if served else []
+        return Verdict(headline, findings, idle, self._picture.blind_spots())
+
+    def _without_messages(self) -> Finding:
+        for broker in self._brokers:
+            if broker.shortage:
+                return Finding(DESTINATION_FULL, f"The queue on {broker.name} takes no messages: {broker.shortage}.")
+        if any(self._is_moving(each) for each in self._brokers):
+            return Finding(FLOWING, "Messages are consumed as fast as they come.")
+        seen = len([each for each in self._brokers if each.answered])
+        where = self._brokers[0].name if seen == 1 else f"any of {seen} brokers"
+        consumers = sum([each.consumers for each in self._brokers])
+        return Finding(EMPTY, f"No message waits on {where}. The queue has {counted(consumers, 'consumer')}.")
+
+    def _is_moving(self, broker: SeenBroker) -> bool:
+        before = self._earlier.brokers.get(broker.id)
+        return before is not None and before.answered and broker.moved > before.moved
+
+    def _ways_from(self, broker: SeenBroker) -> list[Way]:
+        if broker.id not in self._ways:
+            self._ways[broker.id] = ways_from(self._picture, broker)
+        return self._ways[broker.id]
+
+    # One broker's messages.
+
+    def _examine(self, broker: SeenBroker) -> Finding:
+        # A refused message is offered again and again, so it may be caught on the link.
+        count = broker.ready or (broker.size if any(each.refusal for each in broker.takers) else 0)
+        waiting = f"{counted(count, 'message')} {'waits' if count == 1 else 'wait'} on {broker.name}."
+        finding = _in_doubt(broker)
+        if finding is not None:
+            return finding
+        if count:
+            finding = self._why_waiting(broker)
+            finding.explanation = f"{waiting} {finding.explanation}"
+        else:
+            held = f"{counted(broker.size, 'message')} on {broker.name} {'is' if broker.size == 1 else 'are'}"
+            finding = Finding(FLOWING, f"{held} with consumers or links, and not yet acknowledged.")
+        if broker.shortage and finding.reason != PAUSED and not self._is_moving(broker):
+            full = f"The queue on {broker.name} takes no more messages: {broker.shortage}."
+            return Finding(DESTINATION_FULL, f"{full} {finding.explanation}", broker.name, _limit_in(broker.shortage))
+        return finding
+
+    def _why_waiting(self, broker: SeenBroker) -> Finding:
+        hold = _hold(broker)
+        if hold is not None and broker.paused:
+            return hold
+        if not broker.takers:
+            return self._unreachable(broker, True) or self._nobody(broker)
+        if hold is not None:
+            return hold
+        takers = _entitled(broker)
+        busy = [each for each in takers if each.full or each.refusal]
+        if any(each.searching for each in takers) or (busy and self._is_moving(broker)):
+            return Finding(FLOWING, "They are being delivered.")
+        if busy:
+            return self._blocked(broker, busy)
+        return self._declined(broker, takers)
+
+    def _blocked(self, start: SeenBroker, busy: list[SeenTaker]) -> Finding:
+        """Follows full links to what holds them up."""
+        pending, visited = [(start, busy)], {start.id}
+        for broker, takers in pending:
+            for taker in takers:
+                if taker.refusal:
+                    text = f"{taker.name} refuses them: {taker.refusal.rstrip('.')}."
+                    if "not authorized" in taker.refusal:
+                        return Finding(EXCLUDED, text, taker.name, "authorizationPlugin")
+                    return Finding(DESTINATION_FULL, text, taker.name, _limit_in(taker.refusal))
+            consumers = [each for each in takers if not each.peer]
+            if consumers:
+                return _consumers_full(broker, consumers)
+            for peer in [self._picture.brokers[each.peer] for each in takers if each.peer in self._picture.brokers]:
+                hold = _hold(peer)
+                if hold is not None:
+                    return hold
+                if self._is_moving(peer):
+                    return Finding(FLOWING, f"They follow as those on {peer.name} are consumed.")
+                if peer.id not in visited:
+                    visited.add(peer.id)
+                    pending.append((peer, [each for each in _entitled(peer) if each.full or each.refusal]))
+        text = f"{_listed([each.name for each in busy])} has not finished with the messages that it was sent."
+        return Finding(CONSUMER_FULL, text, busy[0].name, "prefetchSize")
+
+    def _declined(self, broker: SeenBroker, takers: list[SeenTaker]) -> Finding:
+        """Every taker has room, and has looked at every message."""
+        for taker in takers:
+            if taker.oversize:
+                text = f"The oldest is too large for the link to {taker.name}. Raise wireFormat.maxFrameSize on both."
+                return Finding(EXCLUDED, text, taker.name, "wireFormat.maxFrameSize")
+            if taker.barred and not broker.replays:
+                history = "have made all the hops that messageTTL allows" if taker.spent else "have come from there"
+                text = (
+                    f"There is a consumer toward {taker.name}, but they {history}, "
+                    f"and the policy on {broker.name} has replayWhenNoConsumers=false."
+                )
+                return Finding(TTL if taker.spent else ONE_WAY, text, broker.name, "replayWhenNoConsumers")
+        if not all(each.selector for each in takers):
+            return Finding(FLOWING, "They are about to move.")
+        selectors = list(dict.fromkeys([f'"{each.selector}"' for each in takers]))
+        holder = " of its exclusive consumer" if takers[0].exclusive else ""
+        text = f"They do not match the selector{'s' if len(selectors) > 1 else ''}{holder} {_listed(selectors)}."
+        return self._unreachable(broker, False) or Finding(SELECTOR, text, broker.name, "selector")
+
+    def _unreachable(self, broker: SeenBroker, choosy_too: bool) -> Finding | None:
+        for way in self._ways_from(broker)[1:]:
+            end = way.end
+            takes_all = not end.answered or not all(each.selector for each in end.local_takers())
+            if end.consumers and (choosy_too or takes_all):
+                obstacle = way.obstacle()
+                nearest = "nearest consumer" if choosy_too else "nearest consumer without a selector"
+                place = f"The {nearest} is on {end.name}, {counted(way.hops, 'hop')} away"
+                if obstacle is not None:
+                    return _because(f"{place}, and", obstacle)
+                if choosy_too:
+                    return Finding(FLOWING, f"{place}, and word of it is on its way.")
+        return None
+
+    def _nobody(self, broker: SeenBroker) -> Finding:
+        for way in self._ways_from(broker):
+            for link in way.end.links if way.cost == way.hops else []:
+                seen = link.peer != "" and self._picture.brokers[link.peer].answered
+                if is_missed(link) and not seen:
+                    return _because("No consumer is in sight, and", link_down(way.end, link))
+        seen_count = len([each for each in self._brokers if each.answered])
+        where = "" if seen_count == 1 else f" on any of {seen_count} brokers"
+        return Finding(NO_CONSUMER, f"The queue has no consumer{where}.")
+
+    def _idle(self, sources: list[SeenBroker]) -> list[Finding]:
+        found: dict[str, Finding] = {}
+        for source in sources:
+            for way in self._ways_from(source)[1:]:
+                end = way.end
+                if not end.consumers or end.size or end.id in found or self._is_moving(end):
+                    continue
+                obstacle = way.obstacle()
+                if obstacle is not None and obstacle.reason == TTL:
+                    who = f"{counted(end.consumers, 'consumer')} on {end.name}"
+                    verb = "gets" if end.consumers == 1 else "get"
+                    lead = f"{who}, {counted(way.hops, 'hop')} away, {verb} nothing from {source.name}:"
+                    finding = found[end.id] = _because(lead, obstacle)
+                    finding.broker = end.name
+        return list(found.values())
+
+
+def _most_first(broker: SeenBroker) -> int:
+    return -broker.size
+
+
+def _entitled(broker: SeenBroker) -> list[SeenTaker]:
+    return [each for each in broker.takers if each.exclusive] or broker.takers
+
+
+def _hold(broker: SeenBroker) -> Finding | None:
+    if broker.paused:
+        return Finding(PAUSED, f"The queue on {broker.name} is paused. Resume it on its page.", broker.name)
+    if broker.awaits_consumers:
+        text = (
+            f"The policy on {broker.name} holds dispatch back, "
+            "by consumersBeforeDispatchStarts or timeBeforeDispatchStarts."
+        )
+        return Finding(PAUSED, text, broker.name, "consumersBeforeDispatchStarts")
+    return None
+
+
+def _in_doubt(broker: SeenBroker) -> Finding | None:
+    for link in broker.links:
+        if link.in_doubt:
+            timeout_s = link.in_doubt_timeout_ms // 1000
+            ending = f", after inDoubtTimeout ({counted(timeout_s, 'second')})," if timeout_s else ","
+            text = (
+                f"{counted(link.in_doubt, 'message')} on {broker.name} {'is' if link.in_doubt == 1 else 'are'} in "
+                f"doubt: the link to {link.peer_name} went down before it said what it had stored. "
+                f"That ends when it returns{ending} or by a release on the Links page of {broker.name}."
+            )
+            return Finding(IN_DOUBT, text, link.owner, "inDoubtTimeout")
+    return None
+
+
+def _consumers_full(broker: SeenBroker, consumers: list[SeenTaker]) -> Finding:
+    first = consumers[0]
+    if first.prefetch == 0:
+        state = "has a prefetch of 0, and is not asking for a message"
+    elif first.unacknowledged < first.prefetch:
+        state = "is not reading from its connection"
+    else:
+        state = f"has not acknowledged {counted(first.unacknowledged, 'message')}, with a prefetch of {first.prefetch}"
+    kind = "exclusive consumer" if first.exclusive else "consumer"
+    others = f" {counted(len(consumers) - 1, 'other')} there cannot take more either." if len(consumers) > 1 else ""
+    return Finding(CONSUMER_FULL, f"The {kind} {first.name} on {broker.name} {state}.{others}", broker.name, "prefetch")
+
+
+def _because(lead: str, obstacle: Obstacle) -> Finding:
+    return Finding(obstacle.reason, f"{lead} {obstacle.clause.rstrip('.')}.", obstacle.broker, obstacle.setting)
+
+
+def _limit_in(shortage: str) -> str:
+    return next((name for name in ("memoryLimit", "memoryUsage", "storeUsage", "tempUsage") if name in shortage), "")
+
+
+def _listed(names: list[str], separator: str = ", ") -> str:
+    more = len(names) - _MAX_NAMED
+    return separator.join(names[:_MAX_NAMED]) + (f"{separator}and {more} more" if more > 0 else "")

@@ -1,0 +1,153 @@
+"""`waystation why`: each reason, from its real cause."""
+
+import threading
+import time
+
+import waystation
+from tests.console.commands import ask, run
+from tests.console.web import Web
+from tests.support.configuration import bridge
+
+
+def why(broker, queue, reason):
+    """Routes take a moment to spread, so it asks until the answer is the one expected."""
+    deadline = time.monotonic() + 15
+    while (verdict := ask(broker, "why", queue))["reason"] != reason and time.monotonic() < deadline:
+        pass
+    assert verdict["reason"] == reason, verdict
+    return verdict
+
+
+def fill(client, queue, count, **options):
+    with client.pipeline() as pipeline:
+        for number in range(count):
+            pipeline.send(queue, str(number), **options)
+
+
+def test_empty(chain, name):
+    assert (
+        why(chain[1], name, "empty")["explanation"]
+        == "No message waits on any of 3 brokers. The queue has 0 consumers."
+    )
+
+
+def test_no_consumer_is_found_from_a_broker_that_no_connector_leads_away_from(chain, open_on, name):
+    east, _, west = chain
+    fill(open_on(east), name, 2)
+    verdict = why(west, name, "no-consumer")
+    assert verdict["explanation"] == "2 messages wait on east. The queue has no consumer on any of 3 brokers."
+    assert verdict["could_not_see"] == []
+
+
+def test_ttl(chain, open_on, name):
+    east, _, west = chain
+    fill(open_on(east), name, 120)
+    with open_on(west).consume(name):
+        verdict = why(east, name, "ttl")
+        assert run(east, "why", name).output.startswith(
+            "120 messages wait on east. The nearest consumer is on west, 2 hops away, "
+            "and connector to-hub on east has networkTTL=1."
+        )
+    assert (verdict["change_on"], verdict["setting"]) == ("east", "networkTTL")
+
+
+def test_excluded(chain, open_on, name):
+    east, hub, _ = chain
+    fill(open_on(east), f"private.{name}", 1)
+    with open_on(hub).consume(f"private.{name}"):
+        verdict = why(hub, f"private.{name}", "excluded")
+    assert (verdict["change_on"], verdict["setting"]) == ("east", "excludedDestinations")
+
+
+def test_one_way_to_a_consumer_with_a_wildcard(chain, open_on, name):
+    _, hub, west = chain
+    fill(open_on(west), f"{name}.a", 1)
+    with open_on(hub).consume(f"{name}.*"):
+        verdict = why(west, f"{name}.a", "one-way")
+    assert "connector to-west on hub carries messages only from hub to west" in verdict["explanation"]
+
+
+def test_selector_across_a_link(chain, open_on, name):
+    east, hub, _ = chain
+    fill(open_on(east), name, 3, properties={"colour": "red"})
+    with open_on(hub).consume(name, selector="colour = 'blue'"):
+        assert "\"colour = 'blue'\"" in why(east, name, "selector")["explanation"]
+
+
+def test_consumer_full_across_a_link(chain, open_on, name):
+    east, hub, _ = chain
+    fill(open_on(east), name, 20)
+    with waystation.connect(hub.url, client_id="stuck") as stuck, stuck.consume(name, prefetch=2):
+        explanation = why(east, name, "consumer-full")["explanation"]
+    assert "The consumer stuck on hub has not acknowledged 2 messages, with a prefetch of 2." in explanation
+
+
+def test_destination_full(chain, open_on, name):
+    east, hub, _ = chain
+    fill(open_on(east), f"small.{name}", 10)
+    east.await_queue(f"small.{name}", QueueSize=8)
+    for broker in (east, hub):
+        verdict = why(broker, f"small.{name}", "destination-full")
+        assert (verdict["broker"], verdict["change_on"], verdict["setting"]) == (broker.name, "hub", "memoryLimit")
+
+
+def test_paused_beyond_a_link(chain, open_on, name):
+    east, hub, _ = chain
+    with open_on(hub).consume(name, prefetch=1):
+        Web(hub).run(Web(hub).queue(name), "pause")
+        fill(open_on(east), name, 5)
+        assert "The queue on hub is paused." in why(east, name, "paused")["explanation"]
+
+
+def test_flowing_names_the_consumer_that_a_ttl_keeps_idle(chain, open_on, name):
+    east, hub, west = chain
+    fill(open_on(east), name, 2000, persistent=False)
+    done = threading.Event()
+
+    def work(consumer):
+        while not done.wait(0.05):
+            if message := consumer.receive(1):
+                message.ack()
+
+    with open_on(hub).consume(name, prefetch=1) as consumer, open_on(west).consume(name):
+        worker = threading.Thread(target=work, args=[consumer])
+        worker.start()
+        try:
+            verdict = why(east, name, "flowing")
+        finally:
+            done.set()
+            worker.join()
+    assert [each["broker"] for each in verdict["idle_consumers"]] == ["west"]
+    assert "1 consumer on west, 2 hops away, gets nothing from east: connector to-hub" in verdict["explanation"]
+
+
+def test_link_down_then_in_doubt(new_broker, cable_to, open_on, name):
+    near, far = new_broker("near"), new_broker("far")
+    cable = cable_to(far)
+    near.configure(bridge(cable, name="out")).start()
+    fill(open_on(near), f"{name}.early", 1)
+    verdict = why(near, f"{name}.early", "link-down")
+    assert f"the link from near to {cable.url} (connector out on near) is down" in verdict["explanation"]
+    assert verdict["could_not_see"] == [f"behind {cable.url}, which is not linked now"]
+
+    with open_on(far.start()).consume(name):
+        near.await_queue(name, ConsumerCount=1)
+        cable.lose_requests = True
+        fill(open_on(near), name, 3)
+        near.await_queue(name, InFlightCount=3)
+        cable.cut()
+        assert why(near, name, "in-doubt")["explanation"].startswith("3 messages on near are in doubt: the link to far")
+    web = Web(near)
+    assert 'waystation_link_in_doubt_messages{broker="near",connector="out",opened="here",peer="far"} 3.0' in (
+        web.get("/metrics").text
+    )
+
+
+def test_it_says_that_it_cannot_see_behind_an_activemq(new_broker, activemq, open_on, name):
+    near = new_broker("near").configure(bridge(activemq)).start()
+    near.await_log("is up")
+    fill(open_on(near), name, 1)
+    assert why(near, name, "no-consumer")["explanation"].endswith(
+        "Could not see behind reference, which is an ActiveMQ."
+    )
+    assert [each["kind"] for each in ask(near, "network")["brokers"]] == ["waystation", "activemq"]
