@@ -40,6 +40,9 @@ class World:
         self.listeners[callee](far)
         return near
 
+    def overhear(self, end: "End", data: bytes) -> None:
+        """Sees all that arrives anywhere."""
+
     def between(self, one: str, other: str) -> list["End"]:
         """The ends that `one` has of its connections with `other`."""
         ends = [end for dialled in self.connections for end in (dialled, dialled.other)]
@@ -111,4 +114,5 @@ class End(Transport):
                 self.close()
                 self.on_lost()
             else:
+                self._world.overhear(self, data)
                 self.on_data(data)

@@ -1,0 +1,164 @@
+import pytest
+
+from simulator.clients import Connection
+from tests.network.stories import crossings, finish, numbered
+from waystation.model.destination import queue
+from waystation.model.settings.policy import PolicyEntry
+
+
+def test_messages_wait_where_they_are_until_a_consumer_appears(net):
+    east, west = net.chain("east west")
+    net.send(east, "orders", numbered(5))
+    assert (east.waiting(), west.waiting()) == (5, 0)
+
+    assert net.work(west, "orders") == numbered(5)
+    assert (east.waiting(), west.waiting()) == (0, 0)
+
+
+def test_a_backlog_follows_its_consumer_back_the_way_it_came(net):
+    east, middle, west = net.chain("east middle west", ttl=2)
+    first = net.consume(west, "orders")
+    net.send(east, "orders", numbered(10))
+    assert finish(first, 4) == numbered(4)
+    first.close()
+
+    assert net.work(east, "orders") == numbered(10)[4:]
+    assert crossings(east, middle, west) == 10 * 2 + 6 * 2
+
+
+def test_a_backlog_stays_when_replay_is_switched_off(net):
+    east, west = net.brokers("east west", policies=(PolicyEntry(queue(">"), replay_when_no_consumers=False),))
+    east.link(west, duplex=True)
+    net.start()
+    first = net.consume(west, "orders")
+    net.send(east, "orders", numbered(3))
+    first.close()
+
+    assert net.work(east, "orders") == []
+    assert west.waiting() == 3
+
+
+def test_a_consumer_that_reopens_for_every_poll_makes_nothing_bounce(net):
+    east, west = net.chain("east west")
+    net.send(east, "orders", numbered(30))
+    connection, received = Connection(west), []
+    while len(received) < 30:
+        consumer = connection.consume("orders", prefetch=10)
+        net.settle(0.2)
+        assert consumer.texts
+        received += finish(consumer, 1)
+        consumer.close()
+        net.settle(0.1)
+
+    assert received == numbered(30)
+    assert crossings(east, west) == 30
+
+
+def test_a_slow_consumer_hoards_no_more_than_its_prefetch_allows(net):
+    east, west = net.chain("east west")
+    net.consume(west, "orders", prefetch=2)
+    net.send(east, "orders", numbered(100))
+
+    assert west.waiting() == 2
+    assert len(net.work(east, "orders")) == 98
+
+
+def test_work_is_shared_by_consumer_and_not_by_link(net):
+    east, west = net.chain("east west")
+    shares = [net.work(node, "orders") for node in (east, west, west, west)]
+    net.send(east, "orders", numbered(400))
+
+    assert [len(share) for share in shares] == [100] * 4
+
+
+def test_a_lowered_network_priority_keeps_work_at_home(net):
+    east, west = net.chain("east west", decrease_network_consumer_priority=True)
+    near, far = net.work(east, "orders"), net.work(west, "orders")
+    net.send(east, "orders", numbered(50))
+
+    assert (len(near), far) == (50, [])
+
+
+def test_a_pull_draws_one_message_across_the_network(net):
+    east, _, west = net.chain("east middle west", ttl=2)
+    net.send(east, "orders", numbered(5))
+    consumer = net.consume(west, "orders", prefetch=0)
+    assert east.waiting() == 5
+
+    consumer.pull()
+    net.settle()
+    assert consumer.texts == ["m0"]
+
+
+def test_a_transaction_may_be_larger_than_the_prefetch(net):
+    east, west = net.chain("east west")
+    consumer, taken = net.consume(west, "orders", prefetch=2), []
+    consumer.on_arrival = lambda: (taken.append(consumer.take()), consumer.mark_delivered(taken[-1]))
+    net.send(east, "orders", numbered(50))
+
+    assert len(taken) == 50
+
+
+@pytest.mark.parametrize("conduit", [True, False])
+def test_only_what_a_selector_matches_crosses(net, conduit):
+    east, _, west = net.chain("east middle west", ttl=2, conduit_subscriptions=conduit)
+    net.send(east, "orders", numbered(300, "blue"), colour="blue")
+    net.send(east, "orders", ["red"], colour="red")
+
+    assert net.work(west, "orders", selector="colour = 'red'") == ["red"]
+    assert east.waiting() == 300
+
+
+def test_a_wildcard_consumer_draws_from_every_queue_that_it_covers(net):
+    east, west = net.chain("east west")
+    received = net.work(west, "orders.>")
+    for name in ("orders.eu", "orders.us.east", "returns"):
+        net.send(east, name, [name])
+
+    assert received == ["orders.eu", "orders.us.east"]
+
+
+def test_a_message_group_sticks_to_one_consumer(net):
+    east, middle, west = net.chain("east middle west", ttl=2)
+    shares = [net.work(node, "orders") for node in (middle, west, west)]
+    for group in "abcdefabcdef":
+        net.send(east, "orders", [group] * 3, group_id=group)
+
+    assert sum(len(share) for share in shares) == 36
+    assert sum(len(set(share)) for share in shares) == 6
+
+
+def test_a_full_queue_blocks_no_other_and_loses_nothing(net):
+    (east,) = net.brokers("east")
+    (west,) = net.brokers("west", policies=(PolicyEntry(queue("full"), memory_limit_bytes=5000, memory_only=True),))
+    east.link(west, statically_included=(queue(">"),))
+    net.start()
+    net.send(east, "full", numbered(100))
+    net.send(east, "other", numbered(10))
+
+    assert net.work(west, "other") == numbered(10)
+    assert east.waiting() > 50
+    received = net.work(west, "full")
+    net.settle(60)
+    assert received == numbered(100)
+
+
+def test_a_reply_finds_a_temporary_queue_two_hops_away(net):
+    east, _, west = net.chain("east middle west", ttl=2)
+    service = net.consume(west, "requests")
+    caller = Connection(east)
+    replies = caller.consume(caller.temporary())
+    caller.send("requests", "question", reply_to=replies.info.destination)
+    net.settle()
+
+    net.send(west, service.take().reply_to, ["answer"])
+    assert replies.texts == ["answer"]
+
+
+def test_demand_crosses_without_advisories(net):
+    east, west = net.brokers("east west", advisory_support=False)
+    east.link(west)
+    net.start()
+    net.send(east, "orders", ["one"])
+
+    assert net.work(west, "orders") == ["one"]

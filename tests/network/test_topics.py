@@ -1,0 +1,122 @@
+import random
+
+import pytest
+
+from simulator import topologies
+from simulator.clients import Connection
+from tests.network.stories import crossings, finish, numbered
+from waystation.model.destination import topic
+
+NEWS = "topic://news"
+
+
+def subscribe_and_leave(net, node):
+    net.consume(node, NEWS, "reader", subscription_name="all").connection.vanish()
+    net.settle()
+
+
+@pytest.mark.parametrize("shape", topologies.SHAPES)
+@pytest.mark.parametrize("persistent", [True, False])
+def test_each_subscriber_gets_a_message_once(net, shape, persistent):
+    nodes = net.brokers("a b c d e")
+    for one, other in shape(len(nodes), random.Random(1)):
+        nodes[one].link(nodes[other], duplex=True, ttl=-1)
+    net.start()
+    subscribers = [net.consume(node, NEWS) for node in nodes]
+    subscribers += [net.consume(node, NEWS, "reader", subscription_name="all") for node in nodes[::2]]
+    for node in nodes:
+        net.send(node, NEWS, [node.name], persistent=persistent)
+
+    assert [subscriber.texts for subscriber in subscribers] == [list("abcde")] * 8
+
+
+def test_many_subscribers_behind_a_link_cost_one_copy(net):
+    east, west = net.chain("east west")
+    subscribers = [net.consume(west, NEWS, selector=selector) for selector in ("", "", "weight > 1", "weight > 9")]
+    net.send(east, NEWS, ["one"], weight=5)
+
+    assert [len(subscriber.texts) for subscriber in subscribers] == [1, 1, 1, 0]
+    assert crossings(east) == 1
+
+
+def test_a_durable_subscriber_misses_nothing_while_every_broker_restarts(net):
+    east, middle, west = net.chain("east middle west", ttl=2)
+    subscribe_and_leave(net, west)
+    for node in (east, middle, west):
+        node.kill()
+    east.start()
+    net.send(east, NEWS, numbered(5))
+    net.start()
+
+    assert net.consume(west, NEWS, "reader", subscription_name="all").texts == numbered(5)
+
+
+def test_nothing_is_kept_for_a_subscription_that_was_removed(net):
+    east, _, west = net.chain("east middle west", ttl=2)
+    subscribe_and_leave(net, west)
+    Connection(west, "reader").unsubscribe("all")
+    net.settle()
+    west.kill()
+    net.send(east, NEWS, numbered(5))
+
+    assert east.waiting() == crossings(east) == 0
+
+
+def test_durable_demand_times_out_with_offline_subscribers(net):
+    east, west = net.brokers("east west", offline_durable_subscriber_timeout_ms=60_000)
+    east.link(west)
+    net.start()
+    subscribe_and_leave(net, west)
+    west.kill()
+    net.send(east, NEWS, numbered(5))
+    assert east.waiting() == 5
+
+    net.settle(400)
+    assert east.waiting() == 0
+
+
+def test_a_durable_backlog_takes_the_other_way_round_a_ring(net):
+    a, b, c, d = nodes = net.brokers("a b c d")
+    for one, other in zip(nodes, [b, c, d, a], strict=True):
+        one.link(other, duplex=True, ttl=3)
+    net.start()
+    subscriber = net.consume(b, NEWS, "reader", subscription_name="all")
+    net.world.partition("a", "b")
+    net.settle(15)
+    net.send(a, NEWS, numbered(5))
+
+    assert finish(subscriber) == numbered(5)
+
+
+def test_a_virtual_topic_feeds_a_remote_consumer_queue_once(net):
+    east, _, west = net.chain("east middle west", ttl=2)
+    worker = net.work(west, "Consumer.billing.VirtualTopic.orders")
+    watcher = net.consume(west, "topic://VirtualTopic.orders")
+    net.send(east, "topic://VirtualTopic.orders", numbered(5))
+
+    assert worker == watcher.texts == numbered(5)
+
+
+def test_a_statically_included_topic_on_a_ring_arrives_once(net):
+    a, b, c = nodes = net.brokers("a b c")
+    for one, other in zip(nodes, [b, c, a], strict=True):
+        one.link(other, duplex=True, ttl=3, statically_included=(topic("news"),))
+    net.start()
+    subscribers = [net.consume(node, NEWS) for node in nodes]
+    net.send(a, NEWS, numbered(3))
+
+    assert [subscriber.texts for subscriber in subscribers] == [numbered(3)] * 3
+
+
+def test_force_durable_keeps_messages_for_an_absent_peer(net):
+    east, west = net.brokers("east west")
+    east.link(west, statically_included=(topic("news"),), force_durable=(topic("news"),))
+    net.start()
+    subscriber = net.consume(west, NEWS)
+    net.world.partition("east", "west")
+    net.settle(15)
+    net.send(east, NEWS, numbered(3))
+    net.world.heal()
+    net.settle(15)
+
+    assert subscriber.texts == numbered(3)
