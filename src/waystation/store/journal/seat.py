@@ -13,6 +13,7 @@ from waystation.model.store import Store
 from waystation.store.journal.candidate import Candidate
 from waystation.store.journal.journal import TICK_MS, Journal
 from waystation.store.journal.lock import FileLock
+from waystation.store.journal.nfs import mount_warnings
 from waystation.store.journal.os_disk import OsDisk
 from waystation.store.journal.roles import Roles
 from waystation.store.journal.runner import LoopRunner
@@ -47,6 +48,8 @@ class JournalSeat:
     async def acquire(self, on_standby: Callable[[], None]) -> Store:
         try:
             self._disk.make()
+            for warning in mount_warnings(self._disk.path):
+                log.warning("%s", warning)
             while True:
                 try:
                     return await self._stand(on_standby)
