@@ -3,12 +3,15 @@
 import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 
 import waystation
+from bench import kills
 from tests.failover.helpers import failover, health, held, send
 from tests.support.configuration import shared_store
+from tests.support.jms import destination, java
 from tests.support.waiting import wait_until
 
 
@@ -96,3 +99,31 @@ def test_subscriptions_and_scheduled_messages_carry_on(new_broker, directory):
         news = client.consume("topic://news", durable="all")
         assert [news.receive(30).body for _ in range(2)] == ["before", "after"]
         assert client.consume("later").receive(30).body == "due"
+
+
+def test_prepared_transaction_is_committed_on_the_standby(pair):
+    def connect_xa(broker):
+        return java("org.apache.activemq.ActiveMQXAConnectionFactory")(broker.url).createXAConnection()
+
+    active, standby = pair
+    flags, xid = java("javax.transaction.xa.XAResource"), java("org.apache.activemq.command.XATransactionId")()
+    xid.setGlobalTransactionId(b"order")
+    xid.setBranchQualifier(b"1")
+    with closing(connect_xa(active)) as connection:
+        session = connection.createXASession()
+        resource = session.getXAResource()
+        resource.start(xid, flags.TMNOFLAGS)
+        session.createProducer(destination("work")).send(session.createTextMessage("prepared"))
+        resource.end(xid, flags.TMSUCCESS)
+        resource.prepare(xid)
+    active.kill()
+    assert held(standby.await_listening()) == []
+    with closing(connect_xa(standby)) as connection:
+        resource = connection.createXASession().getXAResource()
+        assert list(resource.recover(flags.TMSTARTRSCAN)) == [xid]
+        resource.commit(xid, False)
+    assert held(standby) == ["prepared"]
+
+
+def test_kills_under_load_lose_nothing_and_store_nothing_twice():
+    assert kills.run("journal", 3, seed=1)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from simulator.disk import SimulatedSeat, Volume
+from simulator.disk import SimulatedFile, SimulatedSeat, Volume
 from tests.store.workload import Workload, recovered
 
 SEGMENT_BYTES = 16384
@@ -102,3 +102,26 @@ def test_standby_changes_nothing_and_catches_up_after_falling_behind():
     assert changes == []
     work.seat.kill()
     work.take_over(standby)
+
+
+@pytest.mark.parametrize("backlog", [1000, 8000])
+def test_takeover_by_a_standby_reads_no_more_with_a_larger_backlog(backlog, monkeypatch):
+    volume = Volume()
+    work = Workload(volume, segment_bytes=SEGMENT_BYTES).take_over()
+    standby = SimulatedSeat(volume)
+    for _ in range(backlog // 100):
+        for _ in range(100):
+            work.add(1000)
+        turn(work)
+        standby.tick()
+    work.seat.kill()
+    read, sizes = SimulatedFile.read, []
+
+    def count(file, offset, size):
+        data = read(file, offset, size)
+        sizes.append(len(data))
+        return data
+
+    monkeypatch.setattr(SimulatedFile, "read", count)
+    assert standby.take_over().last_number == max(work.messages)
+    assert 0 < sum(sizes) < 400_000

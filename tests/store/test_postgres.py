@@ -26,7 +26,7 @@ def over_cable(postgres, postgres_settings, cable):
 
 @in_loop
 async def test_store_of_format_1_opens(postgres, postgres_settings):
-    postgres.sql(Path(__file__).with_name("test_postgres_format_1.sql").read_text(), postgres_settings)
+    postgres.sql((Path(__file__).parent / "samples/postgres-1.sql").read_text(), postgres_settings)
     broker = await Contender(postgres_settings, create_tables=False).master()
     store = broker.store
     assert (store.identity, store.last_number) == ("00112233445566778899aabbccddeeff", 9)

@@ -2,6 +2,7 @@
 
 import re
 import shutil
+from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
@@ -15,6 +16,8 @@ from tests.support.postgres import jdbc_store
 from waystation.cli.main import main
 from waystation.model.settings.persistence import JournalSettings
 
+SAMPLES = Path(__file__).with_name("samples")
+"""Each was written by the first release of its format, after `fill`. Never write one anew."""
 ORDERS = [f"order number {number}" for number in range(5)]
 
 
@@ -144,3 +147,13 @@ def test_mistakes_get_a_plain_message(tmp_path, new_broker):
     assert "There is no file or directory" in store("verify", tmp_path / "absent", status=1)
     assert "in memory" in store("inspect", new_broker().configure(attributes='persistent="false"').config, status=1)
     assert "There is no directory" in store("export", tmp_path, tmp_path / "absent" / "file", status=1)
+
+
+def test_journal_of_format_1_is_served(new_broker, tmp_path):
+    assert_serves_it(new_broker().configure(shared_store(shutil.copytree(SAMPLES / "journal-1", tmp_path / "store"))))
+
+
+def test_export_of_format_1_is_served(new_broker):
+    broker = new_broker()
+    store("import", broker.config, SAMPLES / "export-1")
+    assert_serves_it(broker)
