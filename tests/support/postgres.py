@@ -105,7 +105,10 @@ def postgres(pytestconfig):
 @pytest.fixture
 def postgres_settings(pytestconfig):
     """An empty database of this test's own."""
-    return _session_server(pytestconfig).new_database()
+    settings = _session_server(pytestconfig).new_database()
+    yield settings
+    # A restart syncs every file of every database, which takes longer with each one left behind.
+    _session_server(pytestconfig).sql(f"DROP DATABASE {settings.dsn.rpartition('/')[2]} WITH (FORCE)")
 
 
 def jdbc_store(settings, lease_ms=5000):
