@@ -1,7 +1,9 @@
 import pytest
 
 from tests.core.support import START_MS, Rig, named, numbered
-from waystation.model.infos import ADD_DESTINATION, REMOVE_DESTINATION
+from waystation.model.body import body_text
+from waystation.model.ids import ProducerId
+from waystation.model.infos import ADD_DESTINATION, REMOVE_DESTINATION, ProducerInfo
 from waystation.model.settings.policy import PolicyEntry
 
 
@@ -46,7 +48,7 @@ def test_advisories_can_be_switched_off():
 @pytest.mark.parametrize(
     ("switch", "subject"),
     [
-        ("advisory_for_delivery", "MessageDelivered.Topic.t"),
+        ("advisory_for_delivery", "MessageDelivered.Queue.q"),
         ("advisory_for_consumed", "MessageConsumed.Topic.t"),
         ("advisory_for_slow_consumers", "SlowConsumer.Topic.t"),
         ("advisory_for_discarding_messages", "MessageDiscarded.Topic.t"),
@@ -60,7 +62,7 @@ def test_policy_switches_an_advisory_on(switch, subject, on):
     rig = Rig(policies=(narrow, PolicyEntry(named("topic://t"), pending_limit=0, **{switch: on})))
     heard, inbox = watch(rig, subject), rig.connect().consume("topic://t", prefetch=1)
     for target in ("topic://t", "q"):
-        rig.connect().send(target, *numbered(2))
+        rig.connect().send(target, *numbered(2), persistent=False)
     inbox.acknowledge()
     assert len(heard) == on
 
@@ -72,3 +74,28 @@ def test_expiry_is_announced_without_the_body(subject):
     rig.connect().send("q", "secret", expiration=START_MS + 1, correlation_id="order-7")
     rig.wait(2000)
     assert [(each.data_structure.correlation_id, each.data_structure.content) for each in heard] == [("order-7", None)]
+
+
+def test_composite_producer_is_announced_for_each_member():
+    rig = Rig()
+    heard = watch(rig, "Producer.Queue.*")
+    peer = rig.connect()
+    peer.client.add_producer(ProducerInfo(ProducerId(peer.id, 1, 1), named("a,b")))
+    rig.settle()
+    assert [(each.destination.words[-1], each.properties()["producerCount"]) for each in heard] == [("a", 1), ("b", 1)]
+
+
+def test_only_a_non_persistent_message_is_announced_as_unconsumed():
+    rig = Rig(policies=(PolicyEntry(send_advisory_if_no_consumers=True),))
+    heard = watch(rig, "NoConsumer.Topic.t")
+    rig.connect().send("topic://t", "stored")
+    rig.connect().send("topic://t", "fleeting", persistent=False)
+    assert [body_text(each) for each in heard] == ["fleeting"]
+
+
+def test_discards_are_numbered():
+    rig = Rig(policies=(PolicyEntry(pending_limit=0, advisory_for_discarding_messages=True),))
+    heard = watch(rig, "MessageDiscarded.Topic.t")
+    rig.connect().consume("topic://t", prefetch=1)
+    rig.connect().send("topic://t", *numbered(3))
+    assert [each.properties()["discardedCount"] for each in heard] == [1, 2]

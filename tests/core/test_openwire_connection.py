@@ -80,6 +80,7 @@ def test_version_that_is_not_served_is_refused_in_the_log(caplog):
     [
         (ConsumerInfo(ConsumerId("ID:c", 1, 1), named("q"), selector="a ="), "javax.jms.InvalidSelectorException"),
         (ConsumerInfo(ConsumerId("ID:c", 1, 1)), "javax.jms.InvalidDestinationException"),
+        (ProducerInfo(PRODUCER, named("temp-queue://ID:x:1")), "org.apache.activemq.DestinationDoesNotExistException"),
         (message(1, "q.*"), "javax.jms.InvalidDestinationException"),
         (message(1, transaction_id=LocalTransactionId("ID:c", 9)), "javax.jms.JMSException"),
         (TransactionInfo(None, None, commands.COMMIT_ONE_PHASE), "javax.jms.JMSException"),

@@ -206,3 +206,11 @@ def test_idle_broker_sets_no_timer(rig):
     rig.connect().consume("q").acknowledge()
     rig.wait(60_000)
     assert rig.clock.next_due_ms() is None
+
+
+def test_no_local_consumer_leaves_its_connection_s_messages_for_others(rig):
+    peer = rig.connect()
+    inbox = peer.consume("q", no_local=True)
+    peer.send("q", "own")
+    rig.connect().send("q", "other")
+    assert (inbox.texts, rig.drain("q")) == (["other"], ["own"])

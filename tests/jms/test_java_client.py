@@ -10,6 +10,7 @@ from tests.support.jms import (
     CLIENT_ACK,
     DUPS_OK,
     INDIVIDUAL_ACK,
+    PERSISTENT,
     TRANSACTED,
     destination,
     java,
@@ -17,6 +18,7 @@ from tests.support.jms import (
     take,
     texts,
 )
+from tests.support.waiting import wait_until
 
 
 def deliveries(consumer, count):
@@ -116,3 +118,18 @@ def test_wildcard_consumer_is_subscribed_to_virtual_topics(broker, connect, name
     consumer = client.consumer(f"Consumer.A.VirtualTopic.{name}.>")
     client.send(f"topic://VirtualTopic.{name}.orders", ["x"])
     assert texts(consumer, 1) == ["x"]
+
+
+@pytest.mark.parametrize(("priorities", "left"), [((1, 9, 4, 7), ["1", "4"]), ((7, 1, 9), ["1"])])
+def test_client_that_reorders_by_priority_acknowledges_only_what_it_saw(broker, connect, name, priorities, left):
+    """Its acknowledgement names a range in its own order, which in the broker's order holds other messages."""
+    client = connect(f"{broker.url}?jms.messagePrioritySupported=true", CLIENT_ACK)
+    producer = client.producer(name)
+    for priority in priorities:
+        producer.send(client.message(str(priority)), PERSISTENT, priority, 0)
+    consumer = client.consumer(name)
+    wait_until(lambda: consumer.getMessageSize() == len(priorities), "all are prefetched")
+    take(consumer, 2)[-1].acknowledge()
+    client.close()
+    broker.await_queue(name, QueueSize=len(left))
+    assert texts(connect(broker).consumer(name), len(left)) == left

@@ -69,12 +69,11 @@ class Advisories(Observer):
             self._fire(_CONNECTIONS, info if added else RemoveInfo(info.connection_id), {})
 
     def on_producer(self, client: Client, info: ProducerInfo, added: bool) -> None:
-        if info.destination is not None and not info.destination.is_advisory:
-            live = self._broker.destinations.find(info.destination)
-            count: dict[str, object] = {"producerCount": 0 if live is None else live.producer_count}
-            self._fire(
-                advisory_topic("Producer", info.destination), info if added else RemoveInfo(info.producer_id), count
-            )
+        for part in () if info.destination is None else info.destination.parts():
+            if not part.is_advisory:
+                live = self._broker.destinations.find(part)
+                count: dict[str, object] = {"producerCount": 0 if live is None else live.producer_count}
+                self._fire(advisory_topic("Producer", part), info if added else RemoveInfo(info.producer_id), count)
 
     def on_consumer(self, consumer: Consumer, added: bool) -> None:
         if not consumer.info.destination.is_advisory:
@@ -83,17 +82,19 @@ class Advisories(Observer):
             self._replay(consumer.topic_subscription)
 
     def consumer_changed(self, info: ConsumerInfo, added: bool) -> None:
-        topic = advisory_topic("Consumer", info.destination)
+        self._about_consumers(info.destination, info if added else RemoveInfo(info.consumer_id))
+
+    def _about_consumers(self, destination: Destination, data: Structure) -> None:
+        topic = advisory_topic("Consumer", destination)
         if self._audience(topic):
-            live = self._broker.destinations.find(info.destination)
-            count: dict[str, object] = {"consumerCount": 0 if live is None else live.consumer_count()}
-            self._fire(topic, info if added else RemoveInfo(info.consumer_id), count)
+            live = self._broker.destinations.find(destination)
+            self._fire(topic, data, {"consumerCount": 0 if live is None else live.consumer_count()})
 
     def on_durable(self, subscription: TopicSubscription, added: bool) -> None:
         label = subscription.queue.label
         if not added:
             removal = RemoveSubscriptionInfo(None, label.text("subscription"), label.text("client_id"))
-            self._fire(advisory_topic("Consumer", subscription.destination), removal, {})
+            self._about_consumers(subscription.destination, removal)
 
     def on_destination(self, live: LiveDestination, added: bool) -> None:
         if not live.destination.is_advisory:
@@ -135,13 +136,9 @@ class Advisories(Observer):
     def dead_lettered(self, consumer: Consumer | None, message: Message) -> None:
         self._about("MessageDLQd", message, consumer)
 
-    def discarded(self, consumer: Consumer, message: Message) -> None:
+    def discarded(self, consumer: Consumer, message: Message, count: int) -> None:
         if self._broker.policies.find(message.destination).advisory_for_discarding_messages:
-            self._about("MessageDiscarded", message, consumer)
-
-    def delivered(self, consumer: Consumer, queue: Queue, message: Message) -> None:
-        if queue.policy.advisory_for_delivery:
-            self._about("MessageDelivered", message, consumer)
+            self._about("MessageDiscarded", message, consumer, {"discardedCount": min(count, (1 << 31) - 1)})
 
     def consumed(self, consumer: Consumer, queue: Queue, message: Message) -> None:
         if queue.policy.advisory_for_consumed:
@@ -164,15 +161,19 @@ class Advisories(Observer):
             self._fire(advisory_topic("FastProducer", message.destination), info, {"producerId": str(info.producer_id)})
 
     def arrived(self, live: LiveDestination, message: Message) -> None:
-        """Unlike the others, this advisory is the message itself."""
-        if live.policy.send_advisory_if_no_consumers and not live.destination.is_advisory and not live.consumer_count():
+        if live.policy.advisory_for_delivery:  # to the broker, that is
+            self._about("MessageDelivered", message, None)
+        wanted = live.policy.send_advisory_if_no_consumers and not (message.persistent or live.destination.is_advisory)
+        if wanted and not live.consumer_count():  # unlike the others, this advisory is the message itself
             copy = message.copy()
             copy.original_destination = message.destination
             copy.destination = advisory_topic("NoConsumer", message.destination)
             for subscription in self._audience(copy.destination):
                 subscription.offer(copy)
 
-    def _about(self, event: str, message: Message, consumer: Consumer | None) -> None:
+    def _about(
+        self, event: str, message: Message, consumer: Consumer | None, more: dict[str, object] | None = None
+    ) -> None:
         topic = advisory_topic(event, message.destination)
         if message.destination.is_advisory or not self._audience(topic):
             return
@@ -187,7 +188,7 @@ class Advisories(Observer):
         }
         if consumer is not None:
             properties["consumerId"] = str(consumer.info.consumer_id)
-        self._fire(topic, payload, properties)
+        self._fire(topic, payload, properties | (more or {}))
 
     def _audience(self, topic: Destination) -> list[TopicSubscription]:
         if not self._broker.settings.advisory_support:

@@ -100,10 +100,12 @@ class Broker:
         self.virtual = VirtualDestinations(self, settings)
         self.storage.memory_limit_bytes = settings.usage.memory_limit_bytes
         self.populates_user_id = settings.populate_user_id
-        if any(each.advisory_for_delivery or each.advisory_for_consumed for each in settings.policies):
+        if any(each.advisory_for_consumed for each in settings.policies):
             self.reports_deliveries = True
         self._plugins.configure()
-        self._reports_arrivals = any(each.send_advisory_if_no_consumers for each in settings.policies)
+        self._reports_arrivals = any(
+            each.advisory_for_delivery or each.send_advisory_if_no_consumers for each in settings.policies
+        )
         for live in self.destinations.all.values():
             live.set_policy(self.policies.find(live.destination))
         for destination in settings.destinations:
@@ -242,7 +244,6 @@ class Broker:
         return live.enqueue(message)
 
     def report_delivery(self, consumer: Consumer, queue: Queue, message: Message) -> None:
-        self.advisories.delivered(consumer, queue, message)
         for interceptor in self.interceptors:
             interceptor.on_delivery(consumer, queue, message)
 

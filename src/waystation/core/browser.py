@@ -77,7 +77,9 @@ class Browser(Consumer):
             del self._shown[: self._shown.index(last.broker_sequence) + 1]
             self.made_room()
 
-    def acknowledge(self, first: MessageId | None, last: MessageId, transaction: Transaction | None = None) -> None:
+    def acknowledge(
+        self, first: MessageId | None, last: MessageId, transaction: Transaction | None = None, count: i64 = 0
+    ) -> None:
         self.mark_delivered(last)
 
     def poison(self, first: MessageId | None, last: MessageId, cause: str) -> None:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Final
 
 from waystation.core.access import ADMIN, READ, WRITE
 from waystation.core.browser import Browser
-from waystation.core.consumer import Consumer, Sink
+from waystation.core.consumer import Consumer, NoLocalConsumer, Sink
 from waystation.core.destinations import check_name
 from waystation.core.live_destination import LiveDestination
 from waystation.core.policies import prefetch_for
@@ -131,7 +131,10 @@ class Client:
         if info.destination is not None:
             check_name(info.destination)
             self.broker.access.check(self.user, WRITE, info.destination)
-            found = [self._provide(part) for part in info.destination.parts()]
+            for part in info.destination.parts():
+                found.append(self._provide(part))
+                if found[-1] is None and part.is_temporary:
+                    self._check_awaited(part)
         targets = self._produces_to[info.producer_id] = [live for live in found if live is not None]
         for live in targets:
             live.producer_count += 1
@@ -200,14 +203,19 @@ class Client:
             if part.is_wildcard:
                 raise InvalidDestinationError(f"A message cannot be sent to a wildcard: {part}")
             if self._provide(part) is None:
+                self._check_awaited(part)
                 settings = self.broker.settings
                 lenient = settings.allow_temp_auto_creation_on_send
-                if not (lenient or self.broker.temporary.is_expected(part, self)):
-                    raise DestinationGoneError(str(part))
                 self.broker.destinations.check_room(part)
                 self.broker.temporary.lend(
                     part, _AUTO_CREATED_LIFETIME_MS if lenient else settings.temp_destination_grace_ms
                 )
+
+    def _check_awaited(self, missing: Destination) -> None:
+        """Refuses a temporary destination that is not here, unless a send may make it."""
+        broker = self.broker
+        if not (broker.settings.allow_temp_auto_creation_on_send or broker.temporary.is_expected(missing, self)):
+            raise DestinationGoneError(str(missing))
 
     # Consuming.
 
@@ -228,6 +236,8 @@ class Client:
         consumer: Consumer
         if info.browser:
             consumer = Browser(self, info, sink, selector, policy)
+        elif info.no_local and destination.is_queue:
+            consumer = NoLocalConsumer(self, info, sink, selector, policy)
         else:
             consumer = Consumer(self, info, sink, selector if destination.is_queue else None, policy)
         self.consumers[info.consumer_id] = consumer

@@ -146,8 +146,11 @@ class Consumer(Taker):
 
     # Acknowledgements. Each covers `first` to `last` in order of dispatch; with no `first`, from the oldest.
 
-    def acknowledge(self, first: MessageId | None, last: MessageId, transaction: Transaction | None = None) -> None:
-        entries = self._settle(first, last)
+    def acknowledge(
+        self, first: MessageId | None, last: MessageId, transaction: Transaction | None = None, count: i64 = 0
+    ) -> None:
+        """`count` is how many messages the client means, if it says."""
+        entries = self._settle(first, last, count)
         if transaction is not None:
             transaction.acknowledge(self, entries, last)
             return
@@ -189,7 +192,7 @@ class Consumer(Taker):
         """After a rollback the messages stay with the client, which redelivers them by itself."""
         self.delivered = {**{int(entry.number): entry for entry in entries}, **self.delivered}
 
-    def _settle(self, first: MessageId | None, last: MessageId) -> list[Entry]:
+    def _settle(self, first: MessageId | None, last: MessageId, count: i64 = 0) -> list[Entry]:
         newest = self._find(last)
         if newest is None:
             return []
@@ -199,6 +202,8 @@ class Consumer(Taker):
         if first is not None and oldest is None:
             return []  # it dates from before a failover, and must not cover messages that the client has not seen
         entries = [newest] if oldest is newest else _span([self.delivered, self.prefetched], oldest, newest)
+        if oldest is not None and (not entries or 0 < count < len(entries)):
+            entries = [oldest, newest]  # the client took them in another order, so only these two are certain
         for entry in entries:
             if self.prefetched.pop(entry.number, None) is None:
                 del self.delivered[entry.number]
@@ -238,6 +243,13 @@ class Consumer(Taker):
             subscription.queue.unsubscribe(subscription, by_queue.get(subscription.queue, []))
         if self.topic_subscription is not None:
             self.broker.subscriptions.detach(self.topic_subscription)
+
+
+class NoLocalConsumer(Consumer):
+    """Of a queue. JMS defines `noLocal` for topics alone, but ActiveMQ honours it here too."""
+
+    def accepts(self, entry: Entry, message: Message) -> bool:
+        return message.message_id.producer.connection != self.client.info.connection_id.value
 
 
 def count_redelivery(entries: list[Entry]) -> None:

@@ -56,7 +56,7 @@ class DeadLetters:
     def evict(self, entry: Entry, consumer: Consumer) -> None:
         message = self._take(entry)
         self.discard(entry.queue, message, "its subscriber is past its pendingMessageLimitStrategy")
-        self._broker.advisories.discarded(consumer, message)
+        self._broker.advisories.discarded(consumer, message, entry.queue.counters.discarded)
 
     def discard(self, queue: Queue, message: Message, why: str) -> None:
         """Every discard is counted, and explained at a bounded rate."""
@@ -120,7 +120,7 @@ class DeadLetters:
     def _dead_letter(self, message: Message, target: Destination, strategy: DeadLetterStrategy, cause: str) -> Message:
         dead = message.copy()
         changes: dict[str, object] = {CAUSE_PROPERTY: cause}
-        if message.expiration:
+        if message.expiration or "originalExpiration" not in message.properties():
             changes["originalExpiration"] = int(message.expiration)
         if not message.persistent:
             changes["originalDeliveryMode"] = "NON_PERSISTENT"

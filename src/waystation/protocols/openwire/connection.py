@@ -249,7 +249,10 @@ class OpenWireConnection(Handler):
             transaction = (
                 None if transaction_id is None else self._broker.transactions.find_open(client, transaction_id)
             )
-            consumer.acknowledge(ack.first if kind == commands.STANDARD_ACK else last, last, transaction)
+            # ActiveMQ checks the count only where messages can come back, so elsewhere clients need not get it right.
+            counted = transaction is None and (consumer.topic_subscription is None or consumer.info.subscription_name)
+            first = ack.first if kind == commands.STANDARD_ACK else last
+            consumer.acknowledge(first, last, transaction, ack.count if counted else 0)
         elif kind == commands.DELIVERED_ACK:
             consumer.mark_delivered(last)
         elif kind == commands.POISON_ACK:
