@@ -93,7 +93,8 @@ def test_a_silent_peer_is_dropped_and_one_that_beats_is_not(rig):
         peer.feed(EMPTY_FRAME)
     assert not peer.wire.closed
     rig.wait(2000)
-    assert peer.closed_with() == "amqp:resource-limit-exceeded"
+    assert peer.closed_with() == "amqp:connection:forced"
+    assert "silent for 2000 ms" in peer.last(c.CLOSE).inner(0).text(1)
 
 
 def test_the_broker_beats_twice_within_the_peers_time_out(rig):

@@ -20,6 +20,7 @@ from waystation.model.properties import Typed, decode_map, decode_values, encode
 from waystation.model.writer import encode as stored
 from waystation.protocols.amqp.from_jms import write_message
 from waystation.protocols.amqp.to_jms import read_message
+from waystation.protocols.payload import utf8_message
 from waystation.wire.amqp import composites as c
 from waystation.wire.amqp.encoder import encode
 from waystation.wire.amqp.types import Described, symbol
@@ -152,6 +153,10 @@ def test_jms_bodies_become_amqp_bodies():
     found = [decoded(write_message(message, START_MS)) for message in messages]
     assert [each.body for each in found] == ["\0😀", b"\0", {"a": 1}, ["a", 1], b"\xac\xed", None]
     assert found[4].content_type == "application/x-java-serialized-object"
+
+
+def test_a_text_that_is_not_utf8_arrives_as_its_bytes():
+    assert decoded(write_message(utf8_message(b"caf\xe9"), START_MS)).body == b"caf\xe9"
 
 
 def test_jms_headers_become_amqp_fields(rig):

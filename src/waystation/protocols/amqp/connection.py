@@ -20,7 +20,8 @@ from waystation.protocols.amqp.conditions import ILLEGAL_STATE, INVALID_FIELD, L
 from waystation.protocols.amqp.session import Session
 from waystation.protocols.amqp.transactions import Transactions
 from waystation.protocols.amqp.values import header_text
-from waystation.protocols.listener import LOGIN_DEADLINE_MS, Listener
+from waystation.protocols.listener import Listener
+from waystation.protocols.pulse import Pulse
 from waystation.wire.amqp import composites, frames
 from waystation.wire.amqp.composites import Fields
 from waystation.wire.amqp.encoder import symbols
@@ -71,8 +72,7 @@ class AmqpConnection(Outlet):
         self._refusals = 0
         self._beat_ms = 0
         self._beat = Alarm(self.turn.clock, self._keep_alive)
-        self._watch = Alarm(self.turn.clock, self._check_activity)
-        self._watch.set(LOGIN_DEADLINE_MS)
+        self._pulse = Pulse(self)
 
     # For sessions and links.
 
@@ -135,7 +135,7 @@ class AmqpConnection(Outlet):
         self._say_goodbye(describe(error))
 
     def on_closed(self, reason: str) -> None:
-        self._watch.cancel()
+        self._pulse.stop()
         self._beat.cancel()
         if self._client is not None and self._state == _OPEN:
             log.info("%r at %s is gone: %s", self._client.info.client_id, self.transport.peer, reason)
@@ -197,8 +197,7 @@ class AmqpConnection(Outlet):
             }
         )
         self._state = _OPEN
-        self._watch.cancel()
-        self._check_activity()
+        self._pulse.start(self._settings.wire_format.max_inactivity_ms, 0)
         if idle_ms:
             self._beat_ms = idle_ms // 2
             self._beat.set(self._beat_ms)
@@ -252,20 +251,6 @@ class AmqpConnection(Outlet):
             session.write(composites.END, [])
         else:
             session.on_frame(frame)
-
-    # Idle time-outs.
-
-    def _check_activity(self) -> None:
-        limit_ms = self._settings.wire_format.max_inactivity_ms
-        if self._state != _OPEN:
-            self.close(f"it did not log in within {LOGIN_DEADLINE_MS} ms")
-        elif 0 < limit_ms <= self.silent_ms():
-            reason = f"it was silent for {limit_ms} ms"
-            log.info("closing the connection from %s: %s", self.transport.peer, reason)
-            self._say_goodbye(frames.error(LIMIT_EXCEEDED, f"local-idle-timeout expired: {reason}"))
-            self.close(reason)
-        elif limit_ms:
-            self._watch.set(limit_ms - int(self.silent_ms()))
 
     def _keep_alive(self) -> None:
         quiet_ms = int(self.turn.clock.ticks_ms - self.last_write_ms)

@@ -9,7 +9,8 @@ from waystation.model.infos import ConnectionInfo, RemoveInfo
 from waystation.model.message import BLOB, BYTES, DEFAULT_PRIORITY, MAP, OBJECT, STREAM, TEXT, Message
 from waystation.model.properties import decode_map, decode_values
 from waystation.protocols.amqp import addresses, original, to_jms
-from waystation.protocols.amqp.values import id_to_amqp, to_amqp
+from waystation.protocols.amqp.values import id_to_amqp, is_utf8, to_amqp
+from waystation.protocols.payload import utf8_body
 from waystation.wire.amqp import composites
 from waystation.wire.amqp.composites import composite
 from waystation.wire.amqp.encoder import encode, utf8
@@ -134,8 +135,9 @@ def _body(message: Message, encoding: object) -> list[bytes]:
         return _sized(composites.VALUE if encoding == _BINARY_VALUE else composites.DATA, 0xB0, body_bytes(message))
     content = message.content
     if kind == TEXT and content and (message.compressed or content[0] < 0x80):
-        text = original.utf8_body(message)
-        return _sized(composites.DATA, 0xB0, text) if encoding == _DATA else _sized(composites.VALUE, 0xB1, text)
+        text = utf8_body(message)  # which a STOMP producer need not have sent as UTF-8
+        as_string = encoding != _DATA and is_utf8(text)
+        return _sized(composites.VALUE, 0xB1, text) if as_string else _sized(composites.DATA, 0xB0, text)
     if kind == STREAM:
         members = to_amqp(decode_values(body_bytes(message), True))
         return [encode(Described(composites.SEQUENCE if encoding == _SEQUENCE else composites.VALUE, members))]

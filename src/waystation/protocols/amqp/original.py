@@ -9,9 +9,8 @@ from typing import Final
 
 from waystation.model.body import body_bytes
 from waystation.model.ids import MessageId
-from waystation.model.java_text import decode_text
 from waystation.model.message import TEXT, Message
-from waystation.wire.amqp.encoder import utf8
+from waystation.protocols.payload import utf8_body
 
 _VERSION: Final = 1
 _OPENING: Final = struct.Struct(">Bi")
@@ -57,8 +56,3 @@ def names_a_user(message: Message) -> bool:
 def has_new_expiration(message: Message) -> bool:
     carrier = message.data_structure
     return isinstance(carrier, Message) and carrier.expiration != message.expiration
-
-
-def utf8_body(message: Message) -> bytes:
-    raw = body_bytes(message)[4:]
-    return raw if raw.isascii() else utf8(decode_text(raw))

@@ -1,18 +1,18 @@
 """An AMQP message as a JMS message, by the rules of ActiveMQ's JMSMappingInboundTransformer."""
 
 import re
-import struct
 from typing import Final
 
 from waystation.core import schedule
-from waystation.model.body import bytes_message, map_message, text_message
+from waystation.model.body import bytes_message, map_message
 from waystation.model.destination import Destination
 from waystation.model.errors import InvalidDestinationError, RefusedError
 from waystation.model.ids import MessageId
 from waystation.model.message import BARE, BYTES, DEFAULT_PRIORITY, OBJECT, STREAM, TEXT, Message
 from waystation.model.properties import LONG, Typed, encode_map, encode_values
 from waystation.protocols.amqp import addresses, original
-from waystation.protocols.amqp.values import header_text, id_to_jms, name_to_jms, to_jms
+from waystation.protocols.amqp.values import header_text, id_to_jms, is_utf8, name_to_jms, to_jms
+from waystation.protocols.payload import utf8_message
 from waystation.wire.amqp.composites import DATA, PROPERTIES, SEQUENCE, Fields
 from waystation.wire.amqp.sections import Sections
 from waystation.wire.amqp.types import AmqpError, plain
@@ -142,11 +142,8 @@ def _read_body(sections: Sections, content_type: str, values: dict[str, object])
         raw = data[first.contents : first.end]
         typed_by = content_type if first.code == DATA or content_type == JAVA_OBJECT else ""
         return _from_data(raw, typed_by), int(first.contents), int(first.end)
-    message = None
-    if first.code != SEQUENCE and sections.is_string(first):
-        message = _from_utf8(data[first.contents : first.end])
-    if message is not None:
-        return message, int(first.contents), int(first.end)
+    if first.code != SEQUENCE and sections.is_string(first) and is_utf8(raw := data[first.contents : first.end]):
+        return utf8_message(raw), int(first.contents), int(first.end)
     try:
         message = _from_values(first.code, [sections.value_of(each) for each in body])
     except (AmqpError, RefusedError):
@@ -158,22 +155,11 @@ def _read_body(sections: Sections, content_type: str, values: dict[str, object])
 
 
 def _from_data(raw: bytes, content_type: str) -> Message:
-    message = _from_utf8(raw) if _is_text(content_type) else None
-    if message is None:
-        message = Message(OBJECT if content_type == JAVA_OBJECT else BYTES)
-        message.content = raw
+    if _is_text(content_type) and is_utf8(raw):
+        return utf8_message(raw)
+    message = Message(OBJECT if content_type == JAVA_OBJECT else BYTES)
+    message.content = raw
     return message
-
-
-def _from_utf8(raw: bytes) -> Message | None:
-    if raw.isascii() and b"\0" not in raw:
-        message = Message(TEXT)
-        message.content = struct.pack(">i", len(raw)) + raw
-        return message
-    try:
-        return text_message(raw.decode())
-    except UnicodeDecodeError:
-        return None
 
 
 def _from_values(code: int, found: list[object]) -> Message | None:
