@@ -1,0 +1,85 @@
+import java.util.function.Consumer;
+import javax.jms.BytesMessage;
+import javax.jms.DeliveryMode;
+import javax.jms.Destination;
+import javax.jms.JMSException;
+import javax.jms.MessageProducer;
+import javax.jms.Session;
+import org.apache.activemq.ActiveMQConnection;
+import org.apache.activemq.ActiveMQConnectionFactory;
+
+/**
+ * ActiveMQ's own client, with its default settings.
+ *
+ * <p>batch=N commits every N messages. selectors=1 gives each consumer a selector of its own, which wants an equal
+ * share. keep=N also puts every Nth message in a queue that nobody reads.
+ */
+final class JmsClient implements Client {
+    final ActiveMQConnection connection;
+    final Session session;
+    final Destination destination;
+    private final Job job;
+    private final int batch;
+    private final int slots;
+    private final int keep;
+    private MessageProducer producer;
+    private MessageProducer keeper;
+    private int taken;
+
+    JmsClient(Job job, String url) throws JMSException {
+        this.job = job;
+        batch = job.number("batch", 0);
+        slots = job.flag("selectors") ? job.number("consumers", 1) : 0;
+        keep = job.number("keep", 0);
+        connection = (ActiveMQConnection) new ActiveMQConnectionFactory(url).createConnection();
+        connection.start();
+        int mode = batch > 0 ? Session.SESSION_TRANSACTED : Session.AUTO_ACKNOWLEDGE;
+        session = connection.createSession(batch > 0, mode);
+        destination = job.flag("topic") ? session.createTopic(job.name()) : session.createQueue(job.name());
+    }
+
+    MessageProducer producer(Destination target) throws JMSException {
+        MessageProducer made = session.createProducer(target);
+        made.setDeliveryMode(job.flag("persistent") ? DeliveryMode.PERSISTENT : DeliveryMode.NON_PERSISTENT);
+        return made;
+    }
+
+    BytesMessage message(byte[] body) throws JMSException {
+        BytesMessage message = session.createBytesMessage();
+        message.writeBytes(body);
+        return message;
+    }
+
+    public void produce() throws JMSException {
+        producer = producer(destination);
+        if (keep > 0) keeper = producer(session.createQueue(job.name() + ".kept"));
+    }
+
+    public void send(byte[] body, int sequence) throws JMSException {
+        BytesMessage message = message(body);
+        if (slots > 0) message.setIntProperty("slot", sequence % slots);
+        producer.send(message);
+        if (keep > 0 && sequence % keep == 0) keeper.send(message(body));
+        if (batch > 0 && (sequence + 1) % batch == 0) session.commit();
+    }
+
+    public void consume(int number, Consumer<byte[]> listener) throws JMSException {
+        byte[] body = new byte[job.pattern.length];
+        session.createConsumer(destination, slots > 0 ? "slot = " + number : null).setMessageListener(arrived -> {
+            try {
+                BytesMessage message = (BytesMessage) arrived;
+                Job.require(message.getBodyLength() == body.length, "a body has the wrong size");
+                Job.require(slots == 0 || message.getIntProperty("slot") == number, "a selector was ignored");
+                message.readBytes(body);
+                if (batch > 0 && ++taken % batch == 0) session.commit();
+                listener.accept(body);
+            } catch (JMSException | RuntimeException e) {
+                job.fail(e);
+            }
+        });
+    }
+
+    public void close() throws JMSException {
+        connection.close();
+    }
+}

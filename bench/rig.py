@@ -1,0 +1,126 @@
+"""One contender's brokers, and the load generator that drives them."""
+
+import json
+import os
+import resource
+import select
+import signal
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from bench.contenders import JVM, Contender, Layout
+from bench.processes import Process, cpu_seconds, kill, memory_mib, spawn
+from tests.support.ports import free_port
+
+Sample = dict[str, float]
+
+RATE = "msgs/s"
+CPU = "broker CPU us/msg"
+
+_JARS = "activemq-client geronimo-jms_1.1_spec geronimo-j2ee-management-1.1-spec hawtbuf slf4j-api slf4j-nop"
+_CLASSPATH = os.environ.get("CLIENT_CLASSPATH") or ":".join(f"/usr/share/java/{jar}.jar" for jar in _JARS.split())
+_JOB_TIMEOUT_S = 600
+
+
+class BenchError(Exception):
+    """A broker did not start, stalled, or lost, repeated or damaged a message."""
+
+
+@contextmanager
+def workshop() -> Iterator[Path]:
+    """A folder under TMPDIR, with the load generator compiled in it."""
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # so that the brokers are ended too
+    most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    with tempfile.TemporaryDirectory(prefix="waystation-bench-") as folder:
+        sources = Path(__file__).with_name("load").glob("*.java")
+        try:
+            subprocess.run(["javac", "-cp", _CLASSPATH, "-d", folder, *sources], check=True)
+        except (OSError, subprocess.CalledProcessError):
+            sys.exit("The load generator needs a JDK and ActiveMQ's client: apt-get install default-jdk activemq")
+        yield Path(folder)
+
+
+@dataclass(frozen=True)
+class Broker:
+    layout: Layout
+    process: Process
+
+    @property
+    def url(self) -> str:
+        return self.layout.url()
+
+    def logged(self) -> str:
+        return (self.layout.folder / "log").read_text(errors="replace")
+
+
+class Rig(ExitStack):
+    def __init__(self, contender: Contender, classes: Path) -> None:
+        super().__init__()
+        self.contender = contender
+        self.brokers: list[Broker] = []
+        self.folder = Path(self.enter_context(tempfile.TemporaryDirectory(dir=classes)))
+        self._load = subprocess.Popen(
+            [*JVM.split(), "-Xms512m", "-XX:+UseSerialGC", "-cp", f"{classes}:{_CLASSPATH}", "Load"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            bufsize=0,
+            start_new_session=True,
+        )
+        self.callback(kill, self._load)
+
+    def start(
+        self,
+        *schemes: str,
+        bridge_to: Broker | None = None,
+        hops: int = 1,
+        store: Path | None = None,
+        store_options: str = "",
+    ) -> Broker:
+        """It listens for OpenWire if it can, and for `schemes` besides."""
+        folder = self.folder / f"broker{len(self.brokers)}"
+        folder.mkdir()
+        ports = {scheme: free_port() for scheme in self.contender.schemes if scheme in ("tcp", *schemes)}
+        peer = bridge_to.url if bridge_to else ""
+        layout = Layout(folder, ports, store or folder / "data/kahadb", store_options, peer, hops)
+        self.brokers.append(Broker(layout, spawn(self.contender.prepare(layout), folder / "log")))
+        self.callback(kill, self.brokers[-1].process)
+        return self.brokers[-1]
+
+    def ready(self, broker: Broker) -> float:
+        """Has one persistent message confirmed on each listener; returns when the first was."""
+        jobs = [
+            f"mode=first name=first.{scheme} persistent=1 url={broker.layout.url(scheme)}"
+            for scheme in broker.layout.ports
+        ]
+        return min(self.run(job)[0]["confirmed_ms"] for job in jobs) / 1000
+
+    def run(self, *jobs: str) -> list[Sample]:
+        """Runs jobs side by side. `load/Stream.java` and the clients beside it explain their terms."""
+        assert self._load.stdin
+        assert self._load.stdout
+        self._load.stdin.write(f"{' & '.join(jobs)}\n".encode())
+        answered = select.select([self._load.stdout], [], [], _JOB_TIMEOUT_S)[0]
+        answers = json.loads((answered and self._load.stdout.readline()) or '{"error": "no answer"}')
+        if isinstance(answers, dict):
+            logs = "".join(broker.logged()[-1000:] for broker in self.brokers[-2:])
+            raise BenchError(f"{self.contender.name}: {answers['error']}\n{logs}")
+        return answers
+
+    def measure(self, job: str) -> tuple[Sample, Sample]:
+        """The metrics that all loads share, and the generator's own answer."""
+        processes = [broker.process for broker in self.brokers]
+        broker_cpu, client_cpu = sum(map(cpu_seconds, processes)), cpu_seconds(self._load)
+        (answer,) = self.run(job)
+        count = answer["messages"]
+        return {
+            RATE: count / answer["seconds"],
+            CPU: (sum(map(cpu_seconds, processes)) - broker_cpu) / count * 1e6,
+            "client CPU us/msg": (cpu_seconds(self._load) - client_cpu) / count * 1e6,
+            "peak RSS MiB": sum(memory_mib(process, "VmHWM") for process in processes),
+        }, answer

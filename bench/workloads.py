@@ -1,0 +1,185 @@
+"""The workloads. Each prepares and warms a rig, and returns what measures one round on it."""
+
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+from bench.contenders import ACTIVEMQ, MOSQUITTO, Contender
+from bench.processes import cpu_seconds, disk_mib, kill, memory_mib
+from bench.rig import Rig, Sample
+
+Round = Callable[[int], Sample]
+
+
+@dataclass(frozen=True)
+class Plan:
+    name: str
+    warm_up_s: int
+    rounds: int
+    round_s: int
+    backlog: int
+    warm_messages: int = 0
+
+
+FULL = Plan("full", warm_up_s=30, rounds=5, round_s=5, backlog=200_000, warm_messages=100_000)
+QUICK = Plan("quick", warm_up_s=6, rounds=1, round_s=3, backlog=20_000)
+SMOKE = Plan("smoke", warm_up_s=0, rounds=1, round_s=1, backlog=500)
+
+
+@dataclass(frozen=True)
+class Workload:
+    description: str
+    prepare: Callable[[Rig, Plan], Round]
+    reference: Contender | None = ACTIVEMQ
+
+
+def _warm(rig: Rig, plan: Plan, *jobs: str) -> None:
+    """In steps, because reconnecting sends a JIT down new paths."""
+    warmed = 0.0
+    for step in range(1, 13 if plan.warm_up_s else 0):
+        warmed += sum(each["messages"] for each in rig.run(*[f"{job} seconds={plan.warm_up_s // 3}" for job in jobs]))
+        if step >= 3 and warmed >= plan.warm_messages:
+            return
+
+
+def _steady(terms: str, rig: Rig, plan: Plan, scheme: str = "tcp", hops: int = 0, connects: bool = False) -> Round:
+    near = far = rig.start(scheme)
+    rig.ready(far)
+    for _ in range(hops):
+        near = rig.start(bridge_to=near, hops=hops)
+        rig.ready(near)
+    job = f"url={near.layout.url(scheme)} from={far.layout.url(scheme)} {terms}"
+    _warm(rig, plan, job)
+
+    def run(_: int) -> Sample:
+        sample, answer = rig.measure(f"{job} seconds={plan.round_s}")
+        extras = {"connect ms": answer["connect_seconds"] * 1000} if connects else {}
+        return sample | extras | {name: answer[name] for name in ("p50 us", "p99 us") if name in answer}
+
+    return run
+
+
+def _compaction(rig: Rig, plan: Plan) -> Round:
+    """The kept messages leave something alive in every journal file, so the disk shrinks only by copying them."""
+    broker = rig.start(store_options='journalMaxFileLength="4mb" cleanupInterval="1000"')
+    rig.ready(broker)
+    timed = f"url={broker.url} persistent=1 rate=500"
+    churn = f"url={broker.url} persistent=1 rate=500 name=churn size=16384 batch=10 keep=100"
+    _warm(rig, plan, timed, churn)
+
+    def run(_: int) -> Sample:
+        answer = rig.run(*[f"{job} seconds={2 * plan.round_s}" for job in (timed, churn)])[0]
+        latencies = {name: answer[name] for name in ("p50 us", "p99 us", "max us")}
+        return latencies | {"peak store MiB": disk_mib(broker.layout.store)}
+
+    return run
+
+
+def _backlog(rig: Rig, plan: Plan) -> Round:
+    broker = rig.start()
+    rig.ready(broker)
+    job = f"url={broker.url} persistent=1 batch=100 later=1 seconds=999 count={plan.backlog}"
+    rig.run(job)
+
+    def run(_: int) -> Sample:
+        sample, answer = rig.measure(job)
+        count, fill_s = answer["messages"], answer["send_seconds"]
+        return sample | {"fill msgs/s": count / fill_s, "drain msgs/s": count / (answer["seconds"] - fill_s)}
+
+    return run
+
+
+def _startup(rig: Rig, plan: Plan) -> Round:
+    def run(_: int) -> Sample:
+        began = time.time()
+        broker = rig.start()
+        confirmed = rig.ready(broker)
+        time.sleep(2)
+        idle = memory_mib(broker.process, "VmRSS")
+        kill(broker.process)
+        return {"first message ms": (confirmed - began) * 1000, "idle RSS MiB": idle}
+
+    run(0)  # loads the client's classes and fills the page cache
+    return run
+
+
+def _failover(rig: Rig, plan: Plan) -> Round:
+    def run(number: int) -> Sample:
+        store = rig.folder / f"shared{number}"
+        master = rig.start(store=store)
+        rig.ready(master)
+        standby = rig.start(store=store)
+        for _ in range(60):  # the standby has booted once it stops using CPU
+            used = cpu_seconds(standby.process)
+            time.sleep(0.5)
+            if cpu_seconds(standby.process) - used < 0.03:
+                break
+        # ActiveMQ's standby tries the lock every 10 s, so the kills are spread over that period.
+        killer = threading.Timer(10 * (number + 0.5) / plan.rounds, kill, [master.process])
+        rig.callback(killer.cancel)
+        killer.start()
+        (answer,) = rig.run(f"url=failover:({master.url},{standby.url}) persistent=1 failover=1 later=1")
+        kill(standby.process)
+        return {"gap ms": answer["longest_send_ms"]}
+
+    return run
+
+
+WORKLOADS = {
+    "queue": Workload("Non-persistent, one producer and one consumer", partial(_steady, "")),
+    "persistent": Workload("The same, persistent", partial(_steady, "persistent=1")),
+    "persistent-16x4": Workload(
+        "Persistent, 16 producers and 4 consumers", partial(_steady, "persistent=1 producers=16 consumers=4")
+    ),
+    "transacted": Workload(
+        "Persistent; both ends commit every 100 messages", partial(_steady, "persistent=1 batch=100")
+    ),
+    "topic-1x10": Workload(
+        "Non-persistent, 10 subscribers; figures are per published message", partial(_steady, "topic=1 consumers=10")
+    ),
+    "queue-64k": Workload("As `queue`, with 64 KiB bodies", partial(_steady, "size=65536")),
+    "selectors": Workload(
+        "Non-persistent, 100 consumers with different selectors on one queue",
+        partial(_steady, "consumers=100 selectors=1"),
+    ),
+    "connections": Workload(
+        "Non-persistent, 10 producers and 990 consumers; CPU includes opening and closing the 1,000 connections",
+        partial(_steady, "producers=10 consumers=990", connects=True),
+    ),
+    "request-reply": Workload(
+        "Non-persistent, one request at a time; figures are per round trip", partial(_steady, "mode=request")
+    ),
+    "bridge": Workload("As `queue`, across two brokers; CPU and RSS are of both", partial(_steady, "", hops=1)),
+    "bridge-persistent": Workload("The same, persistent", partial(_steady, "persistent=1", hops=1)),
+    "chain": Workload(
+        "As `bridge-persistent`, over three hops and four brokers", partial(_steady, "persistent=1", hops=3)
+    ),
+    "stomp": Workload("As `queue`, over STOMP with `ack:auto`", partial(_steady, "", scheme="stomp")),
+    "stomp-persistent": Workload(
+        "Persistent, with a receipt and an `ACK` for each message", partial(_steady, "persistent=1", scheme="stomp")
+    ),
+    "amqp": Workload(
+        "As `queue`, over AMQP; sent settled, and each accepted. Debian's ActiveMQ has no AMQP",
+        partial(_steady, "", scheme="amqp"),
+        None,
+    ),
+    "amqp-persistent": Workload(
+        "Durable; each send waits for `accepted`", partial(_steady, "persistent=1", scheme="amqp"), None
+    ),
+    "mqtt": Workload("QoS 0, one publisher and one subscriber", partial(_steady, "", scheme="mqtt"), MOSQUITTO),
+    "mqtt-qos1": Workload(
+        "QoS 1 with clean sessions; each publish waits for its `PUBACK`",
+        partial(_steady, "persistent=1", scheme="mqtt"),
+        MOSQUITTO,
+    ),
+    "compaction": Workload(
+        "500 persistent messages a second, timed from when each was due to its arrival, while another queue takes "
+        "8 MB/s through 4 MiB journal files and 1% of that is kept",
+        _compaction,
+    ),
+    "backlog": Workload("200,000 persistent messages stored and then drained, in transactions of 100", _backlog),
+    "startup": Workload("From process start to the first confirmed persistent send; RSS 2 s later", _startup),
+    "failover": Workload("`kill -9` of a shared-store master; how long a `failover:` send is held up", _failover),
+}
