@@ -1,7 +1,9 @@
 """Broker processes on a disk that fails, fills, or holds something else."""
 
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -24,6 +26,7 @@ del sys.argv[1:5]
 runpy.run_module("waystation", run_name="__main__")
 """
 FAIL_IF_FULL = '<systemUsage><systemUsage sendFailIfNoSpace="true"/></systemUsage>'
+MANUAL = Path(__file__).parents[2] / "docs/high-availability.md"
 OWN_MOUNTS = ["unshare", "--map-root-user", "--mount"]
 
 
@@ -43,8 +46,20 @@ def test_master_whose_sync_fails_confirms_nothing_more_and_makes_way(new_broker,
     assert held(standby.await_listening()) in (["confirmed"], ["confirmed", "in doubt"])
 
 
+def consume(broker, count):
+    with waystation.connect(broker.url) as client, client.consume("work") as consumer:
+        for _ in range(count):
+            consumer.receive(30).ack()
+
+
+def purge(broker, _count):
+    queue = f"org.apache.activemq:type=Broker,brokerName={broker.name},destinationType=Queue,destinationName=work"
+    assert broker.jolokia(type="exec", mbean=queue, operation="purge")["status"] == 200
+
+
+@pytest.mark.parametrize("empty", [consume, purge])
 @pytest.mark.parametrize("squeezed", [False, True], ids=["by the journal", "by another program"])
-def test_full_disk_refuses_sends_and_consuming_makes_room(new_broker, directory, squeezed):
+def test_full_disk_refuses_sends_and_emptying_a_queue_makes_room(new_broker, directory, squeezed, empty):
     if subprocess.run([*OWN_MOUNTS, "true"], check=False).returncode:
         pytest.skip("needs user namespaces, to mount a small disk")
     directory.mkdir()
@@ -68,16 +83,16 @@ def test_full_disk_refuses_sends_and_consuming_makes_room(new_broker, directory,
                     assert file.write(bytes(8 << 20)) < 8 << 20
         assert "the store is full" in refusals[0]
         assert sent >= 150
-        with client.consume("work") as consumer:
-            for _ in range(sent):
-                consumer.receive(30).ack()
+        empty(broker, sent)
         wait_until(accepted, "there is room again")
     assert len(held(broker)) == 1
 
 
-def test_real_kahadb_is_refused_and_untouched(new_broker, directory):
+def test_real_kahadb_is_refused_untouched_and_drains_over_the_manual_s_bridge(new_broker, directory):
     old = new_broker("old", reference=True).configure(shared_store(directory)).start()
-    send(old, "precious")
+    send(old, "precious", "too")
+    with waystation.connect(old.url) as client:
+        client.send("deeply.named.queue", "also")
     old.kill()
     before = {path.name: path.read_bytes() for path in directory.iterdir()}
     new = new_broker("new").configure(shared_store(directory), 'deleteAllMessagesOnStartup="true"').start(wait=False)
@@ -85,3 +100,25 @@ def test_real_kahadb_is_refused_and_untouched(new_broker, directory):
     assert "KahaDB store" in new.logged()
     assert "staticBridge" in new.logged()
     assert {path.name: path.read_bytes() for path in directory.iterdir()} == before
+
+    (snippet,) = re.findall(r"<networkConnectors>.*</networkConnectors>", MANUAL.read_text("utf-8"), re.DOTALL)
+    new.configure().start()
+    old.configure(shared_store(directory) + snippet.replace("tcp://waystation:61616", new.url)).start()
+    new.await_queue("work", QueueSize=2)
+    new.await_queue("deeply.named.queue", QueueSize=1)
+    old.await_queue("work", QueueSize=0)
+    assert held(new) == ["precious", "too"]
+
+
+def test_mkahadb_with_overlapping_filters_starts_a_second_time(new_broker, directory):
+    adapters = "".join(
+        f'<filteredKahaDB queue="{pattern}"><persistenceAdapter><kahaDB/></persistenceAdapter></filteredKahaDB>'
+        for pattern in ("work", "*", "&gt;")
+    )
+    broker = new_broker().configure(
+        f'<persistenceAdapter><mKahaDB directory="{directory}">'
+        f"<filteredPersistenceAdapters>{adapters}</filteredPersistenceAdapters></mKahaDB></persistenceAdapter>"
+    )
+    send(broker.start(), "kept")
+    broker.stop()
+    assert held(broker.start()) == ["kept"]

@@ -10,7 +10,8 @@ import pytest
 import waystation
 from bench import kills
 from tests.failover.helpers import failover, health, held, send
-from tests.support.configuration import shared_store
+from tests.support.brokers import start_all
+from tests.support.configuration import bridge, network, shared_store
 from tests.support.jms import destination, java
 from tests.support.waiting import wait_until
 
@@ -20,7 +21,8 @@ def stamps(directory):
 
 
 def test_standbys_change_nothing_tell_their_role_and_take_over_one_at_a_time(new_broker, directory):
-    first, *waiting = (new_broker(name).configure(shared_store(directory)) for name in "abcde")
+    # With startAsync, ActiveMQ's standby gives up after a time.
+    first, *waiting = (new_broker(name).configure(shared_store(directory), 'startAsync="true"') for name in "abcde")
     send(first.start(), "a")
     assert health(first, "ready")[0] == 200
     first.signal(signal.SIGSTOP)  # so that any change is a standby's
@@ -99,6 +101,34 @@ def test_subscriptions_and_scheduled_messages_carry_on(new_broker, directory):
         news = client.consume("topic://news", durable="all")
         assert [news.receive(30).body for _ in range(2)] == ["before", "after"]
         assert client.consume("later").receive(30).body == "due"
+
+
+@pytest.mark.parametrize("pair_sends", [True, False], ids=["from the pair", "to the pair"])
+def test_link_hands_each_message_over_once_through_a_takeover(new_broker, directory, pair_sends):
+    active, standby, peer = (new_broker(name) for name in ("active", "standby", "peer"))
+    work = '<staticallyIncludedDestinations><queue physicalName="work"/></staticallyIncludedDestinations>'
+    for broker in (active, standby):
+        broker.configure(shared_store(directory) + (bridge(peer, inner=work) if pair_sends else ""))
+    if not pair_sends:
+        peer.configure(network(f"masterslave:({active.url},{standby.url})", work))
+    start_all(active, peer)
+    standby.start(wait=False).await_log("standing by")
+    source, target = (standby, peer) if pair_sends else (peer, standby)
+    sent = [str(number) for number in range(2000)]
+    with waystation.connect(failover(active, standby) if pair_sends else peer.url) as client:
+        with client.pipeline(timeout=60) as pipeline:
+            for body in sent[:1000]:
+                pipeline.send("work", body)
+        wait_until(lambda: (peer if pair_sends else active).queue("work")["QueueSize"], "the link carries messages")
+        with client.pipeline(timeout=60) as pipeline:
+            for body in sent[1000:]:
+                pipeline.send("work", body)
+                if body == "1500":
+                    active.kill()
+    standby.await_listening()
+    source.await_queue("work", QueueSize=0)
+    target.await_queue("work", QueueSize=len(sent))
+    assert held(target) == sent
 
 
 def test_prepared_transaction_is_committed_on_the_standby(pair):
