@@ -11,6 +11,8 @@ from waystation.model.message import BYTES, MAP, TEXT, Message
 from waystation.model.properties import decode_map, encode_map
 
 MAX_INFLATED_BYTES: Final = 256 << 20
+_INFLATED_PIECE_BYTES: Final = 16 << 20
+"""In one piece, a body would take twice the limit in memory before it was refused."""
 
 
 def text_message(text: str) -> Message:
@@ -37,16 +39,22 @@ def body_bytes(message: Message) -> bytes:
     content = message.content or b""
     if not (message.compressed and content):
         return content
+    # A compressed bytes message starts with its length (ActiveMQBytesMessage).
+    rest = content[4:] if message.kind == BYTES else content
     inflater = zlib.decompressobj()
-    try:
-        # A compressed bytes message starts with its length (ActiveMQBytesMessage).
-        plain = inflater.decompress(content[4:] if message.kind == BYTES else content, MAX_INFLATED_BYTES)
-    except zlib.error as error:
-        raise PeerError(f"the compressed body of {message.message_id} is damaged: {error}") from None
-    if inflater.unconsumed_tail:
-        raise PeerError(f"the body of {message.message_id} inflates past the limit of {MAX_INFLATED_BYTES} bytes")
+    pieces: list[bytes] = []
+    while not pieces or (len(pieces[-1]) == _INFLATED_PIECE_BYTES and not inflater.eof):
+        try:
+            pieces.append(inflater.decompress(rest, _INFLATED_PIECE_BYTES))
+        except zlib.error as error:
+            raise PeerError(f"the compressed body of {message.message_id} is damaged: {error}") from None
+        if sum(map(len, pieces)) > MAX_INFLATED_BYTES:
+            pieces.clear()  # the error's traceback would keep them
+            raise PeerError(f"the body of {message.message_id} inflates past the limit of {MAX_INFLATED_BYTES} bytes")
+        rest = inflater.unconsumed_tail
     if not inflater.eof:
         raise PeerError(f"the compressed body of {message.message_id} is damaged: it is cut short")
+    plain = b"".join(pieces)
     # Java deflates its whole buffer, so padding follows a bytes message's body.
     return plain[: int.from_bytes(content[:4], "big")] if message.kind == BYTES else plain
 
