@@ -19,6 +19,8 @@ class TemporaryDestinations:
         self._broker = broker
         self.owners: dict[Destination, str] = {}
         """The connection id for each one that was made on this broker."""
+        self._users: dict[Destination, str] = {}
+        """Who made each, since a connection chooses its own id."""
         self._endings: dict[Destination, Timer] = {}
 
     def create(self, client: Client, destination: Destination) -> None:
@@ -26,7 +28,8 @@ class TemporaryDestinations:
         connection = client.info.connection_id.value
         known = self._broker.destinations.find(destination)
         taken = known is not None or ConnectionId(destination.owner()) in self._broker.clients
-        if self.owners.get(destination, destination.owner() if taken else connection) != connection:
+        owner = self.owners.get(destination, destination.owner() if taken else connection)
+        if owner != connection or self._users.setdefault(destination, client.user.name) != client.user.name:
             raise InvalidDestinationError(f"{destination} belongs to another connection")
         self.owners[destination] = connection
         client.temporary[destination] = None
@@ -69,4 +72,5 @@ class TemporaryDestinations:
         if live is not None:
             self.keep(destination)
             self.owners.pop(destination, None)
+            self._users.pop(destination, None)
             self._broker.destinations.remove(live)
