@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := WAYSTATION_INTERPRETED=1 $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test lint bench soak simulate build clean
+.PHONY: demo test lint bench soak simulate fuzz build clean
 .NOTPARALLEL:
 
 demo: build
@@ -26,6 +26,9 @@ soak: .venv/tools build
 
 simulate: .venv/tools build
 	$(BIN)/python -m simulator $(ARGS)
+
+fuzz: .venv/tools build
+	$(BIN)/python -m fuzz $(ARGS)
 
 build: .venv/built
 

@@ -5,7 +5,9 @@ import signal
 import pytest
 
 import waystation
+from tests.support.brokers import start_all
 from tests.support.certificates import Authority
+from tests.support.configuration import bridge
 from tests.support.ports import free_port
 from tests.support.waiting import wait_until
 from waystation.server.reload import warn_if_open
@@ -46,6 +48,19 @@ def test_sighup_changes_users_and_rules_without_dropping_a_client(new_broker):
     assert (gets_in(broker, "eve"), gets_in(broker, "bob")) == (True, False)
     assert "these changes need a restart: advisory support" in broker.logged()
     assert "pw-" not in broker.logged()
+
+
+def test_sighup_adds_and_removes_a_network_connector(new_broker):
+    east, west = new_broker("east"), new_broker("west")
+    start_all(east, west)
+    with waystation.connect(east.url) as sender, waystation.connect(west.url) as receiver:
+        sender.send("orders", "across")
+        east.configure(bridge(west)).signal(signal.SIGHUP)
+        assert receiver.consume("orders").receive(timeout=20).body == "across"
+        east.configure().signal(signal.SIGHUP)
+        east.await_log("its connector was changed or removed")
+        sender.send("orders", "stays")
+        east.await_queue("orders", QueueSize=1, ConsumerCount=0)
 
 
 def test_the_plugin_watches_the_file_and_a_bad_one_changes_nothing(new_broker):

@@ -40,6 +40,11 @@ class SocketDialer(Dialer):
     def chance(self, choices: int) -> int:
         return random.randrange(choices)
 
+    def renew(self, stores: SslContext | None) -> None:
+        """For the links that are dialled from now on."""
+        self._stores = stores
+        self._contexts.clear()
+
     def close(self) -> None:
         for attempt in self._attempts:
             attempt.cancel()

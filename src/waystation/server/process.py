@@ -25,7 +25,7 @@ def run_process(first: Configuration, read: Callable[[], Configuration]) -> None
         return
     import uvloop
 
-    _allow_many_sockets()
+    allow_many_sockets()
     uvloop.run(_serve(first, read))
 
 
@@ -48,7 +48,7 @@ async def _serve(first: Configuration, read: Callable[[], Configuration]) -> Non
         reloading.cancel()
 
 
-def _allow_many_sockets() -> None:
+def allow_many_sockets() -> None:
     import resource
 
     hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]

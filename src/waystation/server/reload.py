@@ -14,7 +14,6 @@ from waystation.config.reader import Configuration
 from waystation.model.settings.broker import BrokerSettings
 from waystation.server.errors import StartError
 from waystation.server.server import Server
-from waystation.server.tls import listening_context
 
 log: Final = logging.getLogger("waystation.config")
 
@@ -118,24 +117,17 @@ class Reloader:
             read = dataclasses.replace(running, plugins=dataclasses.replace(running.plugins, authentication=users))
         settings = merge(running, read)
         try:
-            self._apply(settings)
+            if self._server.term is not None:
+                self._server.term.configure(settings)
         except StartError as error:
             log.error("the configuration is not reloaded, and nothing has changed: %s", error)
             return
+        self._server.settings = settings
         if left := differences(settings, read):
             log.warning("these changes need a restart: %s", left)
         if running.plugins.authentication is not None:
             warn_if_open(settings)
         log.info("the configuration is reloaded; changed: %s", differences(running, settings) or "nothing")
-
-    def _apply(self, settings: BrokerSettings) -> None:
-        term = self._server.term
-        if term is not None:
-            secure = [(port.handshakes, port.listener.settings) for port in term.ports if port.handshakes]
-            for handshakes, context in [(each, listening_context(settings.ssl_context, its)) for each, its in secure]:
-                handshakes.context = context
-            term.configure(settings)
-        self._server.settings = settings
 
 
 def _stamps(files: Iterable[Path]) -> dict[Path, object]:

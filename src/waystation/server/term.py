@@ -15,6 +15,7 @@ from waystation.server.dialer import SocketDialer
 from waystation.server.discovery.groups import Groups
 from waystation.server.host import Host
 from waystation.server.listeners import Port
+from waystation.server.tls import listening_context
 from waystation.store.spool import FileSpool
 
 _FAREWELL_S: Final = 2.0
@@ -49,6 +50,11 @@ class Term:
         self._groups.announce()
 
     def configure(self, settings: BrokerSettings) -> None:
+        """Applies what a reload may change. After a StartError nothing has."""
+        secure = [(port.handshakes, port.listener.settings) for port in self.ports if port.handshakes]
+        for handshakes, context in [(each, listening_context(settings.ssl_context, its)) for each, its in secure]:
+            handshakes.context = context
+        self._dialer.renew(settings.ssl_context)
         self.host.tell(lambda: self.broker.configure(settings))
         if self._networking:
             self.host.tell(lambda: self.network.configure(settings.network_connectors))

@@ -1,0 +1,87 @@
+"""A damaged session against a whole broker, which must then still serve another client, and restart on its store."""
+
+import contextlib
+from collections.abc import Sequence
+from random import Random
+
+from fuzz import sessions
+from fuzz.mutation import EDGES, mutate, reorder
+from tests.security.served import Served
+from waystation.model.destination import Destination
+from waystation.model.errors import PeerError, RefusedError
+from waystation.model.settings.plugins import Plugins
+from waystation.model.structure import Structure
+from waystation.model.writer import encode
+
+_WITNESSES = {
+    "stomp": b"CONNECT\naccept-version:1.2\n\n\0SUBSCRIBE\nid:1\ndestination:/topic/>\n"
+    b"transformation:jms-map-json\n\n\0"
+    b"SUBSCRIBE\nid:2\ndestination:/queue/a\n\n\0"
+}
+"""Sound consumers, to which whatever the damaged session gets into the broker is translated."""
+
+
+def openwire(chance: Random) -> None:
+    commands = sessions.openwire()
+    for _ in range(chance.choice((0, 2, 6))):
+        _change_field(chance, chance.choice(commands))
+    bodies = []
+    for command in commands:
+        with contextlib.suppress(
+            PeerError, RefusedError, TypeError, OverflowError
+        ):  # a value that its field cannot hold
+            bodies.append(encode(command))
+    frames = [len(body).to_bytes(4, "big") + body for body in _damaged(chance, bodies, (0, 0, 1))]
+    _serve(chance, "openwire", _damaged(chance, frames, (0, 0, 0, 1)) if chance.random() < 0.2 else frames)
+
+
+def stomp(chance: Random) -> None:
+    words = [line for frame in sessions.STOMP for line in frame.splitlines(keepends=True)]
+    _serve(chance, "stomp", _damaged(chance, sessions.STOMP, (1, 1, 3), words))
+
+
+def _change_field(chance: Random, command: Structure) -> None:
+    values = {name: getattr(command, name) for name in dir(command) if not name.startswith("_")}
+    name = chance.choice([name for name, value in values.items() if isinstance(value, int | str | bytes | Destination)])
+    match values[name]:
+        case bool(flag):
+            setattr(command, name, not flag)
+        case int():
+            setattr(
+                command, name, chance.choice([*range(8), *(each for each in EDGES if -(1 << 31) <= each < 1 << 31)])
+            )
+        case str(text):
+            setattr(command, name, mutate(chance, text.encode()).decode("utf-8", "replace"))
+        case bytes(data):
+            setattr(command, name, mutate(chance, data))
+        case _:
+            setattr(command, name, chance.choice(sessions.DESTINATIONS))
+
+
+def _damaged(
+    chance: Random, frames: Sequence[bytes], counts: Sequence[int], words: Sequence[bytes] = ()
+) -> list[bytes]:
+    result = reorder(chance, frames)
+    for _ in range(chance.choice(counts)):
+        at = chance.randrange(len(result))
+        result[at] = mutate(chance, result[at], words)
+    return result
+
+
+def _serve(chance: Random, protocol: str, frames: list[bytes]) -> None:
+    rig = Served(scheduler_support=True, plugins=Plugins(statistics=True))
+    for kind, opening in _WITNESSES.items():
+        if chance.random() < 0.3:
+            rig.accept(kind).receive(opening)
+    outlet = rig.accept(protocol)
+    for frame in frames:
+        cut = chance.randint(0, len(frame))
+        for piece in (frame[:cut], frame[cut:]):
+            if not outlet.stalled:
+                outlet.receive(piece)
+        rig.wait(chance.choice((0, 0, 20)))
+    rig.wait(1500)
+    outlet.close("it hung up")
+    rig.connect().send("afterwards", "sound")
+    rig.crash()
+    assert "sound" in rig.drain("afterwards")
