@@ -6,6 +6,7 @@ from simulator import topologies
 from simulator.clients import Connection
 from tests.network.stories import crossings, finish, numbered
 from waystation.model.destination import topic
+from waystation.network.orphans import CHECK_INTERVAL_MS, FIRST_CHECK_MS
 
 NEWS = "topic://news"
 
@@ -120,3 +121,15 @@ def test_force_durable_keeps_messages_for_an_absent_peer(net):
     net.settle(15)
 
     assert subscriber.texts == numbered(3)
+
+
+def test_a_subscription_that_its_subscriber_left_behind_is_reported_once(net, caplog):
+    east, west = net.chain("east west")
+    subscribe_and_leave(net, west)
+    net.consume(west, NEWS, "merely away", subscription_name="all").connection.vanish()
+    net.send(east, NEWS, numbered(5))
+    net.consume(east, NEWS, "reader", subscription_name="all")
+    net.settle((FIRST_CHECK_MS + CHECK_INTERVAL_MS) / 1000)
+
+    (report,) = [line for line in caplog.messages if "has moved" in line]
+    assert "'all' of 'reader' has moved to broker 'east'. Its subscription here holds 5 messages" in report

@@ -29,6 +29,8 @@ class TopicSubscription:
         self.ignored_connection: str | None = None
         """For `noLocal`."""
         self.slow = False
+        self.moved_to = ""
+        """The broker where an absent durable subscriber has been found."""
 
     def offer(self, message: Message) -> None:
         ignored = self.ignored_connection

@@ -20,6 +20,7 @@ from waystation.network.link import Link
 from waystation.network.local_demand import LocalDemand
 from waystation.network.native.commands import DIALECT_PROPERTY, DIALECT_VERSION, NATIVE_COMMANDS, Hello
 from waystation.network.native.link import NativeLink
+from waystation.network.orphans import Orphans
 from waystation.network.queue_forwarding import QueueForwarding
 from waystation.network.remote_destinations import mirror_destination
 from waystation.network.route_table import Demand, RouteTable, Watcher
@@ -182,7 +183,12 @@ class Network:
         if not self._engaged:
             self._engaged = True
             demand = LocalDemand(self.broker, self.table)
-            self.broker.observers += [demand, self.queues, _TopicRemovals(self.topics)]
+            self.broker.observers += [
+                demand,
+                self.queues,
+                _TopicRemovals(self.topics),
+                Orphans(self.broker, self.surveys),
+            ]
             self.broker.relay = self.topics
             demand.take_stock()
 

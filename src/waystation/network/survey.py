@@ -54,6 +54,8 @@ class Surveys:
         self.network = network
         self.answerer: Callable[[dict[str, object]], dict[str, object]] = lambda question: {}
         """Gives this broker's answer. Both are maps of text, numbers, booleans, lists and maps."""
+        self.specialists: dict[str, Callable[[dict[str, object]], dict[str, object]]] = {}
+        """Each answers instead the questions that have its key."""
         self._known: dict[str, _Survey] = {}
 
     def ask(self, question: dict[str, object], on_done: Callable[[Findings], None]) -> None:
@@ -88,7 +90,9 @@ class Surveys:
         survey = self._known[question.survey] = _Survey(self, question.survey, asker, on_done)
         budget_ms = min(question.budget_ms, BUDGET_MS)
         survey.deadline.set(budget_ms)
-        body = encode_map(self.answerer(decode_map(question.body)))
+        asked = decode_map(question.body)
+        answerers = [answerer for key, answerer in self.specialists.items() if key in asked] or [self.answerer]
+        body = encode_map(answerers[0](asked))
         self._note(survey, Answer(survey.name, self.network.broker.id.value, body))
         onward = {link.peer: link for link in self.network.links if isinstance(link, NativeLink)}
         onward.pop("" if asker is None else asker.peer, None)
