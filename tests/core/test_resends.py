@@ -2,6 +2,7 @@ import pytest
 
 from tests.core.support import Rig
 from waystation.model.errors import InvalidClientIdError
+from waystation.model.ids import XaTransactionId
 
 
 def come_back(rig, peer):
@@ -31,6 +32,21 @@ def test_replayed_transaction_is_not_taken_for_a_resend():
     peer.begin(transaction_id)
     peer.submit(message)
     peer.commit(transaction_id)
+    assert rig.drain("q") == ["x"]
+
+
+def test_replay_of_a_prepared_branch_is_neither_refused_nor_stored():
+    rig = Rig()
+    peer = rig.connect(fault_tolerant=True)
+    xid = peer.begin(XaTransactionId(1, b"global", b"branch"))
+    message = peer.message("q", "x", transaction_id=xid)
+    peer.submit(message.copy())
+    peer.prepare(xid)
+    peer = come_back(rig, peer)
+    peer.begin(xid)
+    peer.submit(message)
+    peer.prepare(xid)
+    peer.commit(xid, one_phase=False)
     assert rig.drain("q") == ["x"]
 
 

@@ -176,7 +176,10 @@ class Client:
 
     def accept(self, message: Message) -> None:
         if message.transaction_id is not None:
-            self.broker.transactions.find_open(self, message.transaction_id).send(self, message)
+            transactions = self.broker.transactions
+            # A `failover:` client that returns replays the sends of a branch even if it has prepared it.
+            if not (self.info.failover_reconnect and transactions.find(self, message.transaction_id).prepared):
+                transactions.find_open(self, message.transaction_id).send(self, message)
         elif self.is_new(message):
             self.broker.publish(self, message)
 
