@@ -59,7 +59,9 @@ class Port:
         except OSError as error:
             raise self._unavailable(error) from error
         self.number = self._server.sockets[0].getsockname()[1]
-        self.listener.url = self._url(socket.gethostname() if settings.host in ("0.0.0.0", "::") else settings.host)
+        host = socket.gethostname() if settings.host in ("0.0.0.0", "::") else settings.host
+        # Clients and bridges are told this address, and ActiveMQ's client has no `auto:` transport.
+        self.listener.url = self._url(host, "openwire" if settings.protocol == "auto" else "")
 
     async def open(self) -> None:
         assert self._server is not None
@@ -94,11 +96,10 @@ class Port:
             )
         return None
 
-    def _url(self, host: str) -> str:
+    def _url(self, host: str, protocol: str = "") -> str:
         settings = self.listener.settings
-        plain, secure = {"openwire": ("tcp", "ssl"), "ws": ("ws", "wss")}.get(
-            settings.protocol, (settings.protocol, f"{settings.protocol}+ssl")
-        )
+        protocol = protocol or settings.protocol
+        plain, secure = {"openwire": ("tcp", "ssl"), "ws": ("ws", "wss")}.get(protocol, (protocol, f"{protocol}+ssl"))
         return f"{secure if settings.tls else plain}://{address_text(host, self.number)}"
 
     def _unavailable(self, error: OSError) -> StartError:

@@ -11,6 +11,7 @@ from typing import Final
 from mypy_extensions import i64
 
 from waystation.core.client import Client
+from waystation.core.destinations import check_name
 from waystation.core.flow_control import MAX_HELD_BYTES
 from waystation.model.destination import NOWHERE
 from waystation.model.errors import InvalidClientIdError, PeerError, RefusedError, SecurityError
@@ -123,10 +124,10 @@ class MqttConnection(Outlet):
         if not (packet.client_id or packet.clean):
             self._reply(connack(packets.WRONG_CLIENT_ID))
             raise PeerError("a persistent session needs a client id")
-        if packet.will is not None:
-            published_topic(packet.will.topic)
         info = ConnectionInfo(ConnectionId(self._broker.unique_id()), packet.client_id, packet.password, packet.user)
         try:
+            if packet.will is not None:
+                check_name(published_topic(packet.will.topic))
             encode_header(packet.client_id + packet.user)  # advisories carry both
             client = self._broker.connect(info, self, self._settings.name, True)
         except RefusedError as error:

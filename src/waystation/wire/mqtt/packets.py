@@ -109,6 +109,7 @@ class PacketReader:
         length: i64 = 0
         at = start + 1
         shift: i64 = 0
+        end: i64 = len(data) + 1  # at the least
         while at < len(data):
             digit: i64 = data[at]
             at += 1
@@ -117,16 +118,17 @@ class PacketReader:
                 if length > self.max_packet_bytes:
                     limit = f"{self.max_packet_bytes} (wireFormat.maxFrameSize)"
                     raise PeerError(f"a packet of {length} bytes is past the limit of {limit}")
-                if at + length > len(data):
+                end = at + length
+                if end > len(data):
                     break
-                self._at, self._end = at, at + length
+                self._at, self._end = at, end
                 return self._read(data[start])
             shift += 7
             if shift > 21:
                 raise PeerError("a packet's remaining length takes more than four bytes")
         if start < len(data):
             self._unfinished += memoryview(data)[start:]
-            self._enough = at + length - start
+            self._enough = end - start
         self._data, self._at = b"", 0
         return None
 

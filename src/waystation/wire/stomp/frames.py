@@ -29,6 +29,7 @@ _ESCAPE_1_1: Final = re.compile(r"\\[nc\\]")
 _BLANKS: Final = re.compile(rb"[\0\t\n\r ]*")
 _LENGTH: Final = re.compile(rb"\ncontent-length:(\d+)")
 _NUL: Final = b"\0"
+_HEAD_ENDS: Final = (b"\n\n", b"\n\r\n", _NUL)
 
 
 class Frame:
@@ -47,12 +48,15 @@ class FrameReader:
         self._at: i64 = 0
         self._unfinished = bytearray()
         self._enough: i64 = 0  # the unfinished frame is worth another look at this size,
-        self._ends_at_nul = False  # or, while its length is unknown, at the next NUL
+        self._markers: tuple[bytes, ...] = ()  # or when one of these arrives
 
     def feed(self, data: bytes) -> None:
         if self._unfinished:
+            fresh = max(len(self._unfinished) - 2, 0)  # a marker may have begun in the last piece
             self._unfinished += data
-            if len(self._unfinished) >= self._enough or (self._ends_at_nul and _NUL in data):
+            if len(self._unfinished) >= self._enough or any(
+                self._unfinished.find(marker, fresh) >= 0 for marker in self._markers
+            ):
                 self._data = bytes(self._unfinished)
                 self._unfinished.clear()
         else:
@@ -79,7 +83,7 @@ class FrameReader:
         if head_end < 0:
             if nul >= 0:
                 raise PeerError(f"expected a STOMP frame with a blank line after its headers: {data[start:][:40]!r}")
-            self._await(start, head_limit + 3, True)
+            self._await(start, head_limit + 3, _HEAD_ENDS)
             return None
         frame = self._read_head(data[start:head_end].decode("utf-8", "replace"))
         length = frame.headers.get("content-length")
@@ -89,7 +93,7 @@ class FrameReader:
         if stop - start > self.max_frame_bytes:
             raise PeerError(f"a frame is past the limit of {self.max_frame_bytes} bytes (wireFormat.maxFrameSize)")
         if stop >= len(data):
-            self._await(start, (stop - start if sized else self.max_frame_bytes) + 1, not sized)
+            self._await(start, (stop - start if sized else self.max_frame_bytes) + 1, () if sized else (_NUL,))
             return None
         if data[stop] != 0:
             raise PeerError(f"no NUL follows the {length} bytes of content-length; it counts bytes, not characters")
@@ -107,10 +111,10 @@ class FrameReader:
             at = blanks.end()
         return at
 
-    def _await(self, start: i64, enough: i64, ends_at_nul: bool) -> None:
+    def _await(self, start: i64, enough: i64, markers: tuple[bytes, ...]) -> None:
         self._unfinished += memoryview(self._data)[start:]
         self._data, self._at = b"", 0
-        self._enough, self._ends_at_nul = enough, ends_at_nul
+        self._enough, self._markers = enough, markers
 
     def _read_head(self, head: str) -> Frame:
         version = self.version

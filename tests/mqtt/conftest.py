@@ -1,0 +1,8 @@
+import pytest
+
+from tests.core.support import Rig
+
+
+@pytest.fixture
+def rig():
+    return Rig()

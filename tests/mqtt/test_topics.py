@@ -1,0 +1,113 @@
+import pytest
+
+from tests.core.support import START_MS
+from tests.mqtt.device import SUBACK, UNSUBACK, Device, cut_packets, unsubscribe
+from waystation.model.destination import topic
+from waystation.model.message import BYTES
+
+TOPICS = ["a", "a/b", "a/b/c", "x/b", "a.b", "/a", "a/", "a//c", "a/*", "a/>", "$SYS/b"]
+ODD_TOPICS = ["a?b=c", "a b", "/", "//", "é/\U0001f600", "a/%2C", "ID:1", "queue://a"]
+
+
+@pytest.mark.parametrize(
+    ("text", "matched"),
+    [
+        ("a/b", ["a/b"]),
+        ("a.b", ["a.b"]),
+        ("a/*", ["a/*"]),
+        ("a/>", ["a/>"]),
+        ("+", ["a", "a.b"]),
+        ("+/b", ["a/b", "x/b"]),
+        ("+/a", ["/a"]),
+        ("a/+", ["a/b", "a/", "a/*", "a/>"]),
+        ("a/+/c", ["a/b/c", "a//c"]),
+        ("a/#", ["a", "a/b", "a/b/c", "a/", "a//c", "a/*", "a/>"]),
+        ("#", TOPICS[:-1]),
+        ("$SYS/#", ["$SYS/b"]),
+    ],
+)
+def test_a_filter_matches_the_same_topics_live_and_retained(rig, text, matched):
+    early, sender = Device(rig).subscribe(text), Device(rig)
+    for name in TOPICS:
+        sender.publish(name, b"x", retain=True)
+    assert [each.topic for each in early.deliveries] == matched
+    assert sorted(each.topic for each in Device(rig).subscribe(text).deliveries) == sorted(matched)
+
+
+@pytest.mark.parametrize("name", ODD_TOPICS)
+def test_a_name_that_means_something_in_jms_is_one_plain_topic(rig, name):
+    exact, everything, other = (Device(rig).subscribe(text) for text in (name, "#", "a"))
+    Device(rig).publish(name, b"x")
+    assert [each.topic for each in exact.deliveries + everything.deliveries] == [name, name]
+    assert other.deliveries == []
+
+
+def test_a_comma_names_several_topics_as_on_activemq(rig):
+    reader = Device(rig).subscribe("#")
+    Device(rig).publish("a,b", b"x")
+    assert [each.topic for each in reader.deliveries] == ["a", "b"]
+
+
+@pytest.mark.parametrize("name", ["x" * 65535, "\U0001f600" * 16000, "/" * 5000, " "], ids=range(4))
+def test_a_name_that_no_topic_can_have_is_refused_wherever_it_appears(rig, name):
+    assert Device(rig, "d", False).subscribe(name, 1).heard(SUBACK) == [b"\0\1\x80"]
+    assert Device(rig).publish(name, b"x", 1).wire.closed
+    assert Device(rig, will=(name, b"x", 0, False)).wire.closed
+
+
+@pytest.mark.parametrize("qos", [0, 1, 2])
+def test_a_publish_is_a_bytes_message_on_the_jms_topic(rig, qos):
+    inbox = rig.connect().consume("topic://plant.*.heat")
+    Device(rig).publish("plant/v1.2/heat", b"\0\xff", qos)
+    [message] = inbox.messages
+    assert (message.destination, message.kind, message.content) == (topic("plant.v1/2.heat"), BYTES, b"\0\xff")
+    assert (message.persistent, message.properties()) == (qos > 0, {"ActiveMQ.MQTT.QoS": qos})
+
+
+def test_jms_text_arrives_as_utf8_at_least_once(rig):
+    reader = Device(rig).subscribe("plant/#", 2)
+    rig.connect().send("topic://plant.heat", "\U0001f525\0")
+    assert [each[:3] for each in reader.deliveries] == [("plant/heat", "\U0001f525\0".encode(), 1)]
+
+
+def test_a_virtual_topic_feeds_its_queues(rig):
+    inbox = rig.connect().consume("Consumer.billing.VirtualTopic.meters")
+    Device(rig).publish("VirtualTopic/meters", b"42", 1)
+    assert [message.content for message in inbox.messages] == [b"42"]
+
+
+def test_subscribing_twice_makes_one_subscription_and_unsubscribing_ends_it(rig):
+    reader = Device(rig).subscribe("t", 0).subscribe("t", 1)
+    Device(rig).publish("t", b"once", 1)
+    reader.feed(unsubscribe("t", 5) + unsubscribe("never/subscribed", 6))
+    Device(rig).publish("t", b"too late", 1)
+    assert [(each.payload, each.qos) for each in reader.deliveries] == [(b"once", 1)]
+    assert reader.ids(UNSUBACK) == [5, 6]
+
+
+def test_the_last_retained_message_is_flagged_for_new_subscribers_only(rig):
+    early = Device(rig).subscribe("t")
+    Device(rig).publish("t", b"old", retain=True).publish("t", b"new", retain=True).publish("t", b"passing")
+    late = Device(rig).subscribe("t")
+    assert [each.retain for each in early.deliveries] == [False] * 3
+    assert [(each.payload, each.retain) for each in late.deliveries] == [(b"new", True)]
+    assert [first for first, _ in cut_packets(late.wire.written)][1] == SUBACK
+    assert late.subscribe("t").payloads == [b"new", b"new"]
+
+
+def test_retained_messages_and_their_removal_survive_a_crash(rig):
+    Device(rig).publish("kept", b"x", retain=True).publish("cleared", b"x", retain=True).publish(
+        "cleared", b"", retain=True
+    )
+    rig.crash()
+    assert [each.topic for each in Device(rig).subscribe("#").deliveries] == ["kept"]
+
+
+def test_jms_clients_retain_and_read_retained_messages(rig):
+    Device(rig)
+    rig.connect().send("topic://t", "kept", expiration=START_MS + 1000, **{"ActiveMQ.Retain": True})
+    assert Device(rig).subscribe("t").payloads == [b"kept"]
+    assert rig.connect().consume("topic://t", retroactive=True).texts == ["kept"]
+    assert rig.connect().consume("topic://t").texts == []
+    rig.wait(1000)
+    assert Device(rig).subscribe("t").payloads == []

@@ -1,0 +1,132 @@
+import pytest
+
+from tests.core.support import Rig
+from tests.stomp.peer import Peer
+from waystation.model.destination import queue, topic
+from waystation.model.settings.plugins import Authentication, Authorization, AuthorizationEntry, Plugins, User
+from waystation.model.settings.transport import WireFormatSettings
+from waystation.protocols.listener import FRAME_BYTES_BEFORE_LOGIN, LOGIN_DEADLINE_MS
+
+STAFF = frozenset(["staff"])
+GUARDED = Plugins(
+    authentication=Authentication((User("ann", "se:cret", STAFF),)),
+    authorization=Authorization(
+        tuple(AuthorizationEntry(each, STAFF, STAFF, STAFF) for each in (queue("open"), topic("ActiveMQ.>")))
+    ),
+)
+
+
+@pytest.mark.parametrize(
+    ("offer", "agreed"), [("", "1.0"), ("accept-version:1.0, 1.1\n", "1.1"), ("accept-version:1.2,2.0,1.0\n", "1.2")]
+)
+def test_the_highest_common_version_is_agreed(rig, offer, agreed):
+    peer = Peer(rig, None)
+    peer.feed(f"STOMP\n{offer}\n\0".encode())
+    assert peer.frames("CONNECTED")[0].headers["version"] == agreed
+
+
+@pytest.mark.parametrize(
+    ("opening", "cause"),
+    [
+        (b"CONNECT\naccept-version:2.0\n\n\0", "supported versions"),
+        (b"CONNECT\nheart-beat:5\n\n\0", "heart-beat"),
+        (b"CONNECT\nheart-beat:-1,x\n\n\0", "heart-beat"),
+        (b"SEND\ndestination:/queue/a\n\nsneaked\0", "Not connected"),
+        (b"CONNECT\nlogin:" + b"x" * (FRAME_BYTES_BEFORE_LOGIN + 9), "limit"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_bad_opening_gets_an_error_and_ends_the_connection(rig, opening, cause):
+    peer = Peer(rig, None)
+    peer.feed(opening)
+    assert cause in peer.errors[0]
+    assert peer.wire.closed
+    assert rig.drain("a") == []
+
+
+def test_a_wrong_password_ends_the_connection():
+    peer = Peer(Rig(plugins=GUARDED), login={"login": "ann", "passcode": "guess"})
+    assert (len(peer.errors), peer.frames("CONNECTED"), peer.wire.closed) == (1, [], True)
+
+
+def test_access_rules_refuse_single_frames():
+    peer = Peer(Rig(plugins=GUARDED), login={"login": "ann", "passcode": "se:cret"})
+    peer.send("/queue/shut", "no", receipt="1")
+    peer.subscribe("/queue/shut", receipt="2")
+    peer.send("/queue/open", "yes", receipt="3")
+    assert [frame.headers["receipt-id"] for frame in peer.frames("ERROR")] == ["1", "2"]
+    assert peer.receipts == ["3"]
+
+
+@pytest.mark.parametrize("stealing", [False, True])
+def test_a_client_id_has_one_connection(rig, stealing):
+    first, second = (Peer(rig, login={"client-id": "till"}, allow_link_stealing=stealing) for _ in range(2))
+    assert (first.wire.closed, second.wire.closed) == (stealing, not stealing)
+
+
+@pytest.mark.parametrize(
+    ("command", "headers"),
+    [
+        ("CONNECT", {}),
+        ("SEND", {}),
+        ("SEND", {"destination": "/queue/"}),
+        ("SEND", {"destination": "/queue/a.>"}),
+        ("SEND", {"destination": "a", "expires": "soon"}),
+        ("SEND", {"destination": "a", "expires": "9" * 19}),
+        ("SEND", {"destination": "a", "correlation-id": "x" * 70_000}),
+        ("SEND", {"destination": "a", "amq-msg-type": "map"}),
+        ("SEND", {"destination": "a", "transaction": "unknown"}),
+        ("SUBSCRIBE", {"destination": "a"}),
+        ("SUBSCRIBE", {"destination": "a", "id": "1", "selector": "colour ="}),
+        ("SUBSCRIBE", {"destination": "a", "id": "1", "activemq.prefetchSize": "many"}),
+        ("SUBSCRIBE", {"destination": "a", "id": "1", "activemq.subscriptionName": "on a queue"}),
+        ("UNSUBSCRIBE", {"id": "unknown"}),
+        ("ACK", {"id": "unknown"}),
+        ("COMMIT", {"transaction": "unknown"}),
+        ("BEGIN", {}),
+    ],
+)
+def test_a_refused_frame_gets_an_error_and_the_connection_lives_on(rig, command, headers):
+    peer = Peer(rig)
+    peer.say(command, headers, receipt="bad")
+    peer.send("a", "sound", receipt="good")
+    assert [frame.headers["receipt-id"] for frame in peer.frames("ERROR")] == ["bad"]
+    assert (peer.receipts, rig.drain("a")) == (["good"], ["sound"])
+
+
+def test_an_oversized_frame_ends_only_its_own_connection(rig):
+    sender, reader = Peer(rig, wire_format=WireFormatSettings(max_frame_bytes=100)), Peer(rig).subscribe("a")
+    sender.feed(b"SEND\ndestination:a\n\nsmall\0SEND\ndestination:a\ncontent-length:101\n\n")
+    assert "maxFrameSize" in sender.errors[0]
+    assert (sender.wire.closed, reader.wire.closed, reader.texts) == (True, False, ["small"])
+
+
+def test_a_connection_that_never_logs_in_is_closed(rig):
+    silent, idle = Peer(rig, None), Peer(rig)
+    rig.wait(LOGIN_DEADLINE_MS)
+    assert (silent.wire.closed, idle.wire.closed) == (True, False)
+
+
+def test_the_broker_is_never_silent_for_a_whole_heart_beat_interval(rig):
+    peer = Peer(rig, login={"heart-beat": "0,30000"}).subscribe("a")
+    rig.wait(4000)
+    rig.connect().send("a", "between two beats")
+    assert peer.texts == ["between two beats"]
+    for _ in range(3):
+        rig.wait(29_999)
+        assert peer.wire.take() == b"\n"
+
+
+@pytest.mark.parametrize(
+    "terms", [{"login": {"heart-beat": "1000,0"}}, {"default_heart_beat_ms": (1000, 0)}], ids=["asked", "by default"]
+)
+def test_a_client_that_stops_beating_is_dropped_and_its_message_redelivered(rig, terms):
+    rig.connect().send("a", "work")
+    peer = Peer(rig, **terms).subscribe("a", ack="client")
+    for _ in range(3):
+        rig.wait(1900)
+        peer.feed(b"\n")
+    assert not peer.wire.closed
+    rig.wait(2000)
+    assert peer.wire.closed
+    assert Peer(rig).subscribe("a").messages[0].headers["redelivered"] == "true"
