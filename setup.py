@@ -6,6 +6,7 @@ MYPYC_OPT_LEVEL=0           compiles sooner, to slower code
 
 import ast
 import os
+import re
 import shutil
 import sys
 import sysconfig
@@ -20,8 +21,21 @@ PACKAGE = Path("src/waystation")
 OPT_LEVEL = os.environ.get("MYPYC_OPT_LEVEL", "2")
 WORK = Path(f"build/mypyc-{sys.implementation.cache_tag}-O{OPT_LEVEL}")
 
+# No message passes through these, so compiling them would only cost time and memory.
+COLD = (
+    "model/settings/*.py",
+    "core/views.py",
+    "network/views.py",
+    "network/why/*.py",
+    "store/journal/repair.py",
+)
+
 # One C file lets the compiler inline across modules. This flag has GCC spread that file over every core.
 ALL_CORES = ["-flto=auto"]
+
+# The code that sets up modules is a quarter of the C, and runs once. Optimising it would double the build's time.
+RUNS_ONCE = re.compile(r"^(?=(?:static )?(?:char|int) (?:\w+___top_level__|CPyGlobalsInit|exec_\w+)\([^;\n]*$)", re.M)
+UNOPTIMISED = "#if defined(__GNUC__) && !defined(__clang__)\n__attribute__((optimize(0)))\n#endif\n"
 
 
 def waits(module: Path) -> bool:
@@ -38,8 +52,8 @@ def waits(module: Path) -> bool:
 def hot_modules() -> list[str]:
     layers = ("model", "wire", "core", "network", "protocols")
     modules = {module for layer in layers for module in (PACKAGE / layer).rglob("*.py")}
-    modules -= set((PACKAGE / "model/settings").rglob("*.py"))
     modules |= {module for module in (PACKAGE / "store/journal").rglob("*.py") if not waits(module)}
+    modules -= {module for pattern in COLD for module in PACKAGE.glob(pattern)}
     modules.add(PACKAGE / "store/memory.py")
     return sorted(str(module) for module in modules if module.name != "__init__.py")
 
@@ -77,6 +91,12 @@ def compile_hot_path() -> list[Path]:
         group_name="waystation.compiled",
         target_dir=str(WORK / "c"),
     )
+    generated = Path(extensions[0].sources[0])
+    hastened = generated.with_name("compiled.c")
+    code = RUNS_ONCE.sub(UNOPTIMISED, generated.read_text(encoding="utf-8"))
+    if not hastened.exists() or hastened.read_text(encoding="utf-8") != code:  # or it would be compiled again
+        hastened.write_text(code, encoding="utf-8")
+    extensions[0].sources[0] = str(hastened)
     return compile_extensions(extensions, ALL_CORES if compiler_accepts(ALL_CORES) else [])
 
 
