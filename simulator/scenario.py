@@ -74,6 +74,8 @@ class Scenario:
             "decrease_network_consumer_priority": chance.random() < 0.3,
             "in_doubt_timeout_ms": 400 if self._ledger.may_release else None,
         }
+        if chance.random() < 0.25:
+            options["statically_included"] = (queue("work"),)
         one_way = shape is topologies.ring and size > 2 and chance.random() < 0.4
         for a, b in edges:
             duplex = not one_way and chance.random() < 0.6

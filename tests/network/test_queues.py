@@ -162,3 +162,16 @@ def test_demand_crosses_without_advisories(net):
     net.send(east, "orders", ["one"])
 
     assert net.work(west, "orders") == ["one"]
+
+
+@pytest.mark.parametrize("exclusive", [True, False])
+def test_a_static_inclusion_keeps_no_group_from_travelling_back_to_its_consumer(net, exclusive):
+    east, west = net.brokers("east west", policies=(PolicyEntry(queue(">"), all_consumers_exclusive=exclusive),))
+    east.link(west, duplex=True, statically_included=(queue("orders"),))
+    net.start()
+    net.send(west, "orders", ["from west"], group_id="g")
+    net.send(east, "orders", ["from east"], group_id="g")
+    received = net.work(east, "orders")
+    net.settle(10)
+
+    assert sorted(received) == ["from east", "from west"]

@@ -133,3 +133,18 @@ def test_a_subscription_that_its_subscriber_left_behind_is_reported_once(net, ca
 
     (report,) = [line for line in caplog.messages if "has moved" in line]
     assert "'all' of 'reader' has moved to broker 'east'. Its subscription here holds 5 messages" in report
+
+
+def test_a_durable_subscriber_misses_nothing_while_only_a_way_past_the_ttl_is_up(net):
+    spoke, hub, side, far = net.brokers("spoke hub side far")
+    for one, other in ((spoke, hub), (hub, far), (hub, side), (side, far)):
+        one.link(other, duplex=True, ttl=2)
+    net.start()
+    subscriber = net.consume(far, NEWS, "reader", subscription_name="all")
+    net.world.partition("hub", "far")
+    net.settle(15)
+    net.send(spoke, NEWS, numbered(3))
+    net.world.heal()
+    net.settle(15)
+
+    assert subscriber.texts == numbered(3)

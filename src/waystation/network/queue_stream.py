@@ -88,7 +88,11 @@ class QueueStream(Stream):
             if rivals and _would_take(other, message):
                 self._make_way(message, exclusive)
                 return False
-        if not policy.replay_when_no_consumers or not (self.mode == ON_DEMAND or self._leads_onward(message)):
+        if not policy.replay_when_no_consumers:
+            return False
+        if self.mode != ON_DEMAND and not self._leads_onward(message):
+            if len(self.queue.subscriptions) > 1:  # another stream may take it back to a consumer
+                self._make_way(message, exclusive)
             return False
         clock = self.turn.clock
         waited_ms = abs(int(clock.now_ms - message.broker_in_time))

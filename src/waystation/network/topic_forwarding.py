@@ -130,7 +130,7 @@ class TopicForwarding(Relay):
         for demand, _, route in plan.routes:
             if demand is not asked:
                 asked, wanted = demand, demand.selector is None or demand.selector.matches(message)
-            if not wanted or route.origin in before.served or not route.admits(message.broker_path):
+            if not wanted or route.origin in before.served or not _is_within_reach(demand, route, message):
                 continue
             addressing.targets[route.origin] = route.open or addressing.targets.get(route.origin, False)
             addressing.audited = addressing.audited or (route.open and not route.summary)
@@ -180,6 +180,17 @@ class TopicForwarding(Relay):
                 self._plans.clear()
             plan = self._plans[topic.raw] = _Plan(self._table.best_routes(topic))
         return plan
+
+
+def _is_within_reach(demand: Demand, best: Route, message: Message) -> bool:
+    """While the short way to a durable subscriber is down, the best is a longer one, which may be past the TTL."""
+    if best.admits(message.broker_path):
+        return True
+    ways = demand.origins[best.origin] if best.is_durable() else {}
+    return any(
+        bridge is not None and route.admits(message.broker_path) and bridge.may_send(message.destination)
+        for bridge, route in ways.items()
+    )
 
 
 def _by_next_hop(plan: _Plan, addressing: Addressing, origins: list[str]) -> list[tuple[Bridge, tuple[BrokerId, ...]]]:
