@@ -96,17 +96,21 @@ def as_header(value):
 class Amqp:
     def __init__(self, broker):
         self._connection = BlockingConnection(f"amqp://127.0.0.1:{broker.amqp_port}", PATIENCE_S)
-        self._relay = self._connection.create_sender(None)
+        self.relay = self._connection.create_sender(None)
 
     def send(self, destination, body, properties, persistent):
-        self._relay.send(proton.Message(body, address=destination, properties=properties, durable=persistent))
+        self.relay.send(proton.Message(body, address=destination, properties=properties, durable=persistent))
 
     def subscribe(self, destination):
         self._receiver = self._connection.create_receiver(destination, credit=100)
 
-    def receive(self):
+    def take(self):
         message = self._receiver.receive(PATIENCE_S)
         self._receiver.accept()
+        return message
+
+    def receive(self):
+        message = self.take()
         body = message.body if isinstance(message.body, str) else bytes(message.body)
         pairs = (message.properties or {}).items()
         return body, {key: int(value) if isinstance(value, proton.int32) else value for key, value in pairs}

@@ -2,7 +2,9 @@
 
 import contextlib
 import itertools
+import uuid
 
+import proton
 import pytest
 
 from tests.matrix.clients import Amqp, Mqtt, OpenWire, Stomp, as_header
@@ -99,3 +101,13 @@ def test_text_bytes_and_properties_arrive(near, far, name, kind, producer, consu
                 found_body, found = receiver.receive()
                 assert found_body == expected_body(body, producer, consumer)
                 assert typed(found).items() >= typed(wanted).items()
+
+
+@pytest.mark.parametrize("body", ["text 🚉", b"\0\xff", {"rows": [[proton.ushort(1)], []]}, uuid.UUID(int=5)])
+def test_types_that_jms_lacks_arrive_between_amqp_clients(near, far, name, body):
+    properties = {"small": proton.ubyte(200), "kind": proton.symbol("order"), "raw": b"\xff"}
+    sent = proton.Message(body, id=uuid.uuid4(), address=name, durable=True, properties=properties)
+    with contextlib.closing(Amqp(near)) as sender, contextlib.closing(Amqp(far)) as receiver:
+        receiver.subscribe(name)
+        sender.relay.send(sent)
+        assert receiver.take().encode() == sent.encode()

@@ -1,4 +1,4 @@
-"""The timing of a STOMP or MQTT connection: a deadline to log in, then heart-beats out and a limit on silence in."""
+"""The timing of a STOMP, AMQP or MQTT connection: a deadline to log in, heart-beats out and a limit on silence in."""
 
 from waystation.model.clock import Alarm
 from waystation.model.turn import Outlet
