@@ -14,7 +14,7 @@ FAULTS = {
     "forget-the-mark": ("network.handover", "self.sequence = stored[0]", "self.sequence = 0"),
     "forget-refusals": ("network.handover", "self.refused.append(sequence)", "pass"),
     "transmit-before-the-pin": ("network.native.sender", "self._channel.hold(self._turn.store.open_batch)", "pass"),
-    "never-travel-back": ("network.queue_stream", "if self._may_start_afresh(message):", "if False:"),
+    "never-travel-back": ("network.queue_stream", "elif self._may_start_afresh(message):", "elif False:"),
     "forget-durable-demand": ("network.bridge", "self.broker.storage.put(record, value)", "pass"),
     "release-unflagged": (
         "core.consumer",

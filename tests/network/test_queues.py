@@ -175,3 +175,15 @@ def test_a_static_inclusion_keeps_no_group_from_travelling_back_to_its_consumer(
     net.settle(10)
 
     assert sorted(received) == ["from east", "from west"]
+
+
+def test_a_static_inclusion_does_not_divert_what_is_on_its_way_to_a_consumer(net):
+    hub, *spokes = net.brokers("hub a b c")
+    for spoke in spokes:
+        spoke.link(hub, duplex=True, ttl=2, statically_included=(queue("orders"),))
+    net.start()
+    net.send(hub, "orders", numbered(30))
+    received = net.work(hub, "orders")
+
+    assert sorted(received) == sorted(numbered(30))
+    assert crossings(hub, *spokes) == 60

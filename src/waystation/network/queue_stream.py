@@ -66,9 +66,11 @@ class QueueStream(Stream):
         if not Stream.accepts(self, entry, message):
             return False
         self._replays = False
-        if len(message.broker_path) == 0 or self.admits(message):
+        if self.mode != ON_DEMAND and entry.ticket is not None and self._would_divert(message):
+            self._make_way(message, self.queue.exclusive_taker() is self)
+        elif len(message.broker_path) == 0 or self.admits(message):
             return True
-        if self._may_start_afresh(message):
+        elif self._may_start_afresh(message):
             self._replays = self.mode == ON_DEMAND
             return True
         if not self._first_declined or entry.number < self._first_declined:
@@ -78,6 +80,15 @@ class QueueStream(Stream):
     def take(self, entry: Entry, message: Message) -> None:
         self.unconfirmed += 1
         self.link.transmit(self, entry, message, self._replays)
+
+    def _would_divert(self, message: Message) -> bool:
+        """A static inclusion leaves alone what a consumer has drawn here, or the two could pass it back and forth."""
+        for subscription in self.queue.subscriptions:
+            other = subscription.taker
+            leads_elsewhere = not isinstance(other, Stream) or (other.mode == ON_DEMAND and other.link is not self.link)
+            if leads_elsewhere and _would_take(other, message):
+                return True
+        return False
 
     def _may_start_afresh(self, message: Message) -> bool:
         policy = self.queue.policy
