@@ -26,6 +26,8 @@ class Arrivals:
     def __init__(self, broker: Broker, topics: TopicForwarding) -> None:
         self._broker = broker
         self._topics = topics
+        self.drawn: Message | None = None
+        """The message for consumers that is arriving, and is dispatched before its entry can be given a ticket."""
 
     def objection(self, link: Link, message: Message) -> str | None:
         """Why the message cannot be taken at all."""
@@ -55,7 +57,10 @@ class Arrivals:
     def for_queue(self, message: Message, for_consumers: bool) -> Entry | None:
         """One that consumers have drawn here is for the very queue that they read, even if the name is virtual too."""
         if for_consumers:
-            return self._broker.deliver(message)
+            self.drawn = message
+            entry = self._broker.deliver(message)
+            self.drawn = None
+            return entry
         self._broker.route(message)
         return None
 

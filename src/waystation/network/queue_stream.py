@@ -66,7 +66,7 @@ class QueueStream(Stream):
         if not Stream.accepts(self, entry, message):
             return False
         self._replays = False
-        if self.mode != ON_DEMAND and entry.ticket is not None and self._would_divert(message):
+        if self.mode != ON_DEMAND and self._would_divert(entry, message):
             self._make_way(message, self.queue.exclusive_taker() is self)
         elif len(message.broker_path) == 0 or self.admits(message):
             return True
@@ -81,8 +81,10 @@ class QueueStream(Stream):
         self.unconfirmed += 1
         self.link.transmit(self, entry, message, self._replays)
 
-    def _would_divert(self, message: Message) -> bool:
+    def _would_divert(self, entry: Entry, message: Message) -> bool:
         """A static inclusion leaves alone what a consumer has drawn here, or the two could pass it back and forth."""
+        if entry.ticket is None and self.link.network.arrivals.drawn is not message:
+            return False
         for subscription in self.queue.subscriptions:
             other = subscription.taker
             leads_elsewhere = not isinstance(other, Stream) or (other.mode == ON_DEMAND and other.link is not self.link)
