@@ -81,3 +81,13 @@ def test_dead_letter_that_is_sent_on_can_be_dead_lettered_again():
     rig.connect().send("q", "x", expiration=START_MS + 1, **marks)
     rig.wait(2000)
     assert rig.drain(DLQ) == ["x"]
+
+
+def test_dead_letter_names_the_queue_that_failed_and_not_the_virtual_topic():
+    rig = Rig()
+    inbox = rig.connect().consume("Consumer.A.VirtualTopic.t")
+    rig.connect().send("topic://VirtualTopic.t", "x")
+    inbox.poison()
+    graves = rig.connect().consume(DLQ)
+    graves.poison()
+    assert [each.original_destination for each in graves.messages] == [named("Consumer.A.VirtualTopic.t")] * 2

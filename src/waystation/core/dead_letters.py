@@ -127,7 +127,8 @@ class DeadLetters:
         dead.set_properties(changes)
         dead.persistent = True
         dead.expiration = after(self._broker.clock, strategy.expiration_ms) if strategy.expiration_ms else 0
-        dead.original_destination = message.original_destination or message.destination
+        if target != message.destination:  # not a virtual topic's name: a retry is for this queue alone
+            dead.original_destination = message.destination
         dead.destination = target
         dead.broker_path = ()
         dead.redelivery_counter = 0
