@@ -11,6 +11,8 @@ from urllib.parse import urlencode, urlsplit
 
 import click
 
+from waystation.console.formats import printable
+
 _TIMEOUT_S: Final = 20.0
 _DEFAULT_PORT: Final = 8161
 
@@ -86,11 +88,6 @@ class Console:
 
     def _stranger(self) -> click.ClickException:
         return click.ClickException(f"what answers at {self.address} is not a Waystation console")
-
-
-def printable(text: str) -> str:
-    """Names come from clients, and must not steer the terminal."""
-    return text if text.isprintable() else "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
 
 
 def print_json(value: object) -> None:

@@ -2,7 +2,8 @@
 
 import click
 
-from waystation.cli.asking import Console, console_options, print_json, print_table, printable
+from waystation.cli.asking import Console, console_options, print_json, print_table
+from waystation.console.formats import printable
 
 
 @click.command()

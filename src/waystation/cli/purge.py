@@ -2,7 +2,8 @@
 
 import click
 
-from waystation.cli.asking import Console, console_options, print_json, printable
+from waystation.cli.asking import Console, console_options, print_json
+from waystation.console.formats import printable
 from waystation.model.plurals import counted
 
 

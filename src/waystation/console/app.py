@@ -13,12 +13,15 @@ from waystation.console.context import HISTORY, SITE
 from waystation.console.history import History
 from waystation.console.jolokia import routes as jolokia
 from waystation.console.logins import Door
+from waystation.console.pages import clients, destinations, legacy, messages, network, overview, render, scheduled, send
 from waystation.console.rest import Rest
 from waystation.console.security import ForbiddenError, add_headers, guard
 from waystation.console.site import NotFoundError, Site, StandbyError
 from waystation.model.errors import NoSpaceError, RefusedError, SecurityError, StoreError
 
 MAX_REQUEST_BYTES: Final = 4 << 20
+MAX_LINE_BYTES: Final = 32 << 10
+"""Of a request's head. The longest name of a destination fits in a URL."""
 IDLE_S: Final = 75.0
 
 _STATUSES: Final[dict[type[Exception], int]] = {
@@ -42,7 +45,17 @@ def make_runner(site: Site, history: History, door: Callable[[], Door]) -> web.A
     app.on_response_prepare.append(add_headers)
     for routes in (api.routes, jolokia.routes, metrics.routes, feeds.routes, Rest().routes()):
         app.add_routes(routes)
-    return web.AppRunner(app, logger=log, access_log=None, shutdown_timeout=0.2, keepalive_timeout=IDLE_S)
+    for module in (overview, destinations, messages, send, clients, scheduled, network, legacy, render):
+        app.add_routes(module.routes)
+    return web.AppRunner(
+        app,
+        logger=log,
+        access_log=None,
+        shutdown_timeout=0.2,
+        keepalive_timeout=IDLE_S,
+        max_line_size=MAX_LINE_BYTES,
+        max_field_size=MAX_LINE_BYTES,
+    )
 
 
 @web.middleware
@@ -55,4 +68,7 @@ async def _explain(request: web.Request, handler: Handler) -> web.StreamResponse
         return await handler(request)
     except tuple(_STATUSES) as error:
         status = next(status for kind, status in _STATUSES.items() if isinstance(error, kind))
+        if "text/html" in request.headers.get("Accept", "") and request.path.count("/") == 1:
+            page = "standby" if isinstance(error, StandbyError) else "error"
+            return await render.render(request, page, status, mistake=str(error))
         return web.Response(status=status, body=f"{error}\n".encode("utf-8", "replace"), content_type="text/plain")

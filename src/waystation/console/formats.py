@@ -1,4 +1,4 @@
-"""Numbers and times as people read them."""
+"""Numbers, times and names as people read them."""
 
 import time
 from typing import Final
@@ -34,3 +34,8 @@ def size(count_bytes: float) -> str:
 
 def rate(per_second: float) -> str:
     return f"{per_second:.1f}" if 0 < per_second < 10 else f"{per_second:,.0f}"
+
+
+def printable(text: str) -> str:
+    """Names come from clients, and must neither steer a terminal nor hide a difference."""
+    return text if text.isprintable() else "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)

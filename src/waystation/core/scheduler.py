@@ -74,7 +74,7 @@ class Scheduler(Interceptor):
 
     def jobs(self, limit: int) -> list[ScheduledJob]:
         """The first ones to be due."""
-        return [ScheduledJob(entry) for entry in heapq.nsmallest(limit, self._entries(), key=_due_ms)]
+        return [ScheduledJob(entry) for entry in heapq.nsmallest(limit, self.entries(), key=_due_ms)]
 
     def remove(self, job_id: str) -> bool:
         entry = self._find(job_id)
@@ -83,7 +83,7 @@ class Scheduler(Interceptor):
         return entry is not None
 
     def remove_all(self) -> None:
-        for entry in self._entries():
+        for entry in self.entries():
             self._drop(entry)
 
     # What clients send.
@@ -125,7 +125,7 @@ class Scheduler(Interceptor):
             entries = [] if entry is None else [entry]
         elif action == "REMOVEALL" or (action == "BROWSE" and request.reply_to is not None):
             start_ms, end_ms = _span(request)
-            entries = sorted([each for each in self._entries() if start_ms <= _due_ms(each) <= end_ms], key=_due_ms)
+            entries = sorted([each for each in self.entries() if start_ms <= _due_ms(each) <= end_ms], key=_due_ms)
         else:
             return
         for entry in entries:
@@ -174,7 +174,7 @@ class Scheduler(Interceptor):
         self._due = sorted([(int(entry.expiration), int(entry.number)) for entry in queue.backlog.entries()])
         self._set_alarm()
 
-    def _entries(self) -> list[Entry]:
+    def entries(self) -> list[Entry]:
         return [] if self._queue is None else self._queue.backlog.entries()
 
     def _find(self, job_id: str) -> Entry | None:

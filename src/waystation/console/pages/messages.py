@@ -1,0 +1,164 @@
+"""Browsing a queue or a durable subscription, reading a message, and acting on messages."""
+
+import asyncio
+import itertools
+import time
+from typing import Final
+
+from aiohttp import web
+
+from waystation.console import contents, surveys
+from waystation.console.context import term_of
+from waystation.console.operations import find_queue
+from waystation.console.pages.addresses import argument, number, spelled, url
+from waystation.console.pages.forms import Form, accept
+from waystation.console.pages.listing import PAGE_ROWS
+from waystation.console.pages.render import render
+from waystation.console.security import audit
+from waystation.console.sending import whole_number
+from waystation.console.site import NotFoundError, Term, paced, sweep
+from waystation.core.administration.sweeps import Browse, Choice, Delete, Move, Retry, Shown, Sweep, place
+from waystation.core.dead_letters import CAUSE_PROPERTY
+from waystation.core.queue import Queue
+from waystation.core.records import DURABLE
+from waystation.core.views import DestinationView, is_dead_letter_queue
+from waystation.model.destination import parse_destination
+from waystation.model.errors import PeerError, RefusedError
+from waystation.model.message import Message
+
+SEARCH_S: Final = 3.0
+"""How long one page looks for what a selector matches. The next goes on from there."""
+MAX_BODY_LENGTH: Final = 100_000
+MAX_PROPERTIES: Final = 500
+
+routes: Final = web.RouteTableDef()
+
+
+@routes.get("/browse")
+async def browse(request: web.Request) -> web.Response:
+    term, queue = term_of(request), _queue(request)
+    selector, mistake = request.query.get("selector", "").strip(), ""
+    try:
+        choice = Choice(selector, limit=PAGE_ROWS)
+    except RefusedError as error:
+        choice, mistake = Choice(numbers=[]), str(error)
+    job = term.host.call(lambda: Browse(queue, choice))
+    if "after" in request.query:
+        job.last = place(queue, number(request, "lane"), number(request, "after"))
+    deadline = time.monotonic() + SEARCH_S
+    while term.host.call(job.step) and time.monotonic() < deadline:
+        await asyncio.sleep(0)
+    rows = [(each, contents.preview(each.message), _cause(each.message)) async for each in paced(job.shown)]
+    return await render(
+        request,
+        "browse",
+        400 if mistake else 200,
+        **_about(term, queue),
+        selector=selector,
+        mistake=mistake,
+        rows=rows,
+        next=job.last if job.last is not None and queue.backlog.page(job.last, 1) else None,
+    )
+
+
+@routes.post("/browse")
+async def act(request: web.Request) -> web.Response:
+    form = await accept(request, "move", "copy", "retry", "delete")
+    term, queue = term_of(request), _queue(request)
+    choice, chosen = _choice(term, form)
+    target = parse_destination(form.text("target").strip())
+
+    def make() -> Sweep:
+        if form.deed in ("move", "copy"):
+            return Move(queue, choice, target, keep=form.deed == "copy")
+        return Retry(queue, choice) if form.deed == "retry" else Delete(queue, choice)
+
+    where = f" to {target}" if form.deed in ("move", "copy") else ""
+    audit(request, f"{form.deed} {chosen} of {queue.destination}{where}")
+    job = await sweep(term, make)
+    return form.done(url("browse", **_key(queue)), job.count, job.passed_over)
+
+
+@routes.get("/message")
+async def message(request: web.Request) -> web.Response:
+    term, queue = term_of(request), _queue(request)
+    shown = await _find(request, term, queue)
+    found = shown.message
+    body = contents.as_text(found) if contents.is_quick(found) else await asyncio.to_thread(contents.as_text, found)
+    known = (await surveys.survey(term)).brokers if found.broker_path else {}
+    properties = itertools.islice(found.properties().items(), MAX_PROPERTIES)
+    return await render(
+        request,
+        "message",
+        200,
+        **_about(term, queue),
+        shown=shown,
+        message=found,
+        cause=_cause(found),
+        properties=[(name, contents.java_text(value)) async for name, value in paced(properties)],
+        path=[known[each.value].name if each.value in known else each.value for each in found.broker_path],
+        body=body[:MAX_BODY_LENGTH],
+        cut=len(body) > MAX_BODY_LENGTH,
+    )
+
+
+@routes.get("/body")
+async def download(request: web.Request) -> web.Response:
+    found = (await _find(request, term_of(request), _queue(request))).message
+    try:
+        body = await asyncio.to_thread(contents.as_bytes, found)
+    except PeerError:
+        body = found.content or b""
+    headers = {"Content-Disposition": 'attachment; filename="message.bin"'}
+    return web.Response(body=body, content_type="application/octet-stream", headers=headers)
+
+
+def _queue(request: web.Request) -> Queue:
+    broker = term_of(request).broker
+    if "subscription" not in request.query:
+        return find_queue(broker, argument(request, "name"))
+    key = argument(request, "client"), argument(request, "subscription")
+    if key not in broker.subscriptions.durable:
+        raise NotFoundError(f"The client {key[0]!r} has no durable subscription {key[1]!r}")
+    return broker.subscriptions.durable[key].queue
+
+
+def _key(queue: Queue) -> dict[str, str]:
+    if queue.label.role == DURABLE:
+        return {"client": queue.label.text("client_id"), "subscription": queue.label.text("subscription")}
+    return {"name": spelled(queue.destination)}
+
+
+def _about(term: Term, queue: Queue) -> dict[str, object]:
+    return {
+        "key": _key(queue),
+        "view": DestinationView(term.broker, queue),
+        "dead": is_dead_letter_queue(queue),
+        "epoch": term.broker.started_ms,
+        "kinds": contents.KIND_NAMES,
+    }
+
+
+async def _find(request: web.Request, term: Term, queue: Queue) -> Shown:
+    message_id = argument(request, "id")
+    choice = Choice(message_id=message_id) if message_id else Choice(numbers=[number(request, "number")])
+    job = await sweep(term, lambda: Browse(queue, choice))
+    if not job.shown:
+        raise NotFoundError("That message has left the queue: it was consumed, forwarded, moved or deleted")
+    return job.shown[0]
+
+
+def _choice(term: Term, form: Form) -> tuple[Choice, str]:
+    if form.text("scope") == "all":
+        selector = form.text("selector")
+        return Choice(selector), f"all that match {selector}" if selector else "all"
+    if form.text("epoch") != str(term.broker.started_ms):  # a number may be another message's by now
+        raise RefusedError("The broker has restarted since that page was shown. Load it again, and choose again")
+    numbers = sorted({whole_number("number", each) for each in form.every("number")})
+    if not numbers:
+        raise RefusedError("Tick at least one message")
+    return Choice(numbers=numbers), f"{len(numbers)} chosen"
+
+
+def _cause(message: Message) -> str:
+    return contents.java_text(message.properties().get(CAUSE_PROPERTY, ""))

@@ -1,0 +1,58 @@
+"""The map of the network, and this broker's links."""
+
+from typing import Final
+
+from aiohttp import web
+
+from waystation.console.context import term_of
+from waystation.console.pages.addresses import argument
+from waystation.console.pages.forms import accept
+from waystation.console.pages.listing import listing
+from waystation.console.pages.render import render
+from waystation.console.security import audit
+from waystation.console.site import change
+from waystation.core.administration.sweeps import Shown
+from waystation.model.errors import RefusedError
+from waystation.network import views
+from waystation.network.why.answer import is_spare
+
+SHOWN_IN_DOUBT: Final = 20
+"""For each link."""
+
+routes: Final = web.RouteTableDef()
+
+
+@routes.get("/network")
+async def network(request: web.Request) -> web.Response:
+    term_of(request)
+    return await render(request, "network")
+
+
+@routes.get("/links")
+async def links(request: web.Request) -> web.Response:
+    network = term_of(request).network
+    found = await listing(
+        request,
+        views.links(network),
+        lambda view: f"{view.peer_name} {view.address} {view.connector.name}",
+        {"trouble": lambda view: view.in_doubt + (not view.up and not is_spare(network, view))},
+        "trouble",
+    )
+    rows = [(view, is_spare(network, view)) for view in found.rows]
+    doubts = [
+        (view, [(each.queue, Shown(each)) for each in views.in_doubt(network, view.key)[:SHOWN_IN_DOUBT]])
+        for view in found.rows
+        if view.in_doubt
+    ]
+    return await render(request, "links", listing=found, rows=rows, doubts=doubts)
+
+
+@routes.post("/links")
+async def act(request: web.Request) -> web.Response:
+    form, term, key = await accept(request, "release", "forget"), term_of(request), argument(request, "link")
+    audit(request, f"{form.deed} on the link {key}")
+    if form.deed == "release":
+        return form.done("links", await change(term, lambda: views.release_in_doubt(term.network, key)))
+    if not await change(term, lambda: views.forget_peer(term.network, key)):
+        raise RefusedError("Only an absent peer can be forgotten, and this one is back or forgotten already")
+    return form.done("links")

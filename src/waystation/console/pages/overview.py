@@ -1,0 +1,49 @@
+"""The first page, in every role, and what the store holds."""
+
+from typing import Final
+
+from aiohttp import web
+
+from waystation.console.context import HISTORY, SITE, term_of
+from waystation.console.pages import plots
+from waystation.console.pages.listing import listing
+from waystation.console.pages.render import render
+from waystation.console.site import current_term, now_ms, summarise
+from waystation.core.queue import Queue
+from waystation.core.views import BrokerView
+from waystation.network import views
+
+routes: Final = web.RouteTableDef()
+
+
+@routes.get("/")
+async def overview(request: web.Request) -> web.Response:
+    term = current_term(request.app[SITE])
+    if term is None:
+        return await render(request, "standby")
+    view, totals = await summarise(term.broker)
+    points = request.app[HISTORY].points()
+    return await render(
+        request,
+        "overview",
+        view=view,
+        totals=totals,
+        listeners=[port.listener for port in term.ports],
+        linked=bool(views.links(term.network)),
+        backlog=plots.backlog(points),
+        rates=plots.rates(points),
+    )
+
+
+@routes.get("/storage")
+async def storage(request: web.Request) -> web.Response:
+    broker = term_of(request).broker
+    amounts = {"stored": lambda queue: queue.stored_bytes, "size": lambda queue: queue.size}
+    found = await listing(request, list(broker.stored_queues.values()), _holding, amounts, "stored")
+    return await render(request, "storage", listing=found, view=BrokerView(broker, now_ms()))
+
+
+def _holding(queue: Queue) -> str | None:
+    label = queue.label
+    words = (label.destination.name, label.text("client_id"), label.text("subscription"), label.role)
+    return " ".join(words) if queue.stored_bytes else None

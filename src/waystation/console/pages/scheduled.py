@@ -1,0 +1,34 @@
+"""The page of scheduled messages."""
+
+from typing import Final
+
+from aiohttp import web
+
+from waystation.console import contents
+from waystation.console.context import term_of
+from waystation.console.pages.addresses import argument
+from waystation.console.pages.forms import accept
+from waystation.console.pages.listing import listing
+from waystation.console.pages.render import render
+from waystation.console.security import audit
+from waystation.console.site import change, paced
+from waystation.core.entry import GONE
+from waystation.core.scheduler import ScheduledJob
+
+routes: Final = web.RouteTableDef()
+
+
+@routes.get("/scheduled")
+async def scheduled(request: web.Request) -> web.Response:
+    scheduler = term_of(request).broker.scheduler
+    found = await listing(request, scheduler.entries(), lambda _: "", {"due": lambda entry: -int(entry.expiration)}, "due")
+    jobs = [ScheduledJob(each) async for each in paced(found.rows) if each.state != GONE]
+    rows = [(job, contents.preview(job.message)) async for job in paced(jobs)]
+    return await render(request, "scheduled", listing=found, rows=rows)
+
+
+@routes.post("/scheduled")
+async def cancel(request: web.Request) -> web.Response:
+    form, term, job_id = await accept(request, "cancel"), term_of(request), argument(request, "job")
+    audit(request, f"cancel the scheduled job {job_id}")
+    return form.done("scheduled", int(await change(term, lambda: term.broker.scheduler.remove(job_id))))

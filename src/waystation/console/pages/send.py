@@ -1,0 +1,71 @@
+"""The page that sends a text message."""
+
+from typing import Final
+
+from aiohttp import web
+
+from waystation.console.context import term_of
+from waystation.console.pages.addresses import argument, url
+from waystation.console.pages.forms import Form, accept
+from waystation.console.pages.render import render
+from waystation.console.security import USER, audit
+from waystation.console.sending import send_text, whole_number
+from waystation.core.schedule import DELAY
+from waystation.model.destination import parse_destination
+from waystation.model.errors import RefusedError
+
+_HEADERS: Final = (
+    "JMSDeliveryMode",
+    "JMSPriority",
+    "JMSTimeToLive",
+    "JMSCorrelationID",
+    "JMSReplyTo",
+    "JMSType",
+    "JMSXGroupID",
+)
+
+routes: Final = web.RouteTableDef()
+
+
+@routes.get("/send")
+async def blank(request: web.Request) -> web.Response:
+    return await _page(request, {}, "")
+
+
+@routes.post("/send")
+async def send(request: web.Request) -> web.Response:
+    form, term = await accept(request, "send"), term_of(request)
+    destination = parse_destination(argument(request, "to") or form.text("to").strip())
+    text = form.text("body").replace("\r\n", "\n")  # browsers send every line break as both
+    audit(request, f"send to {destination}")
+    try:
+        await send_text(term, request[USER], request.remote or "", destination, text, _values(form))
+    except RefusedError as error:
+        return await _page(request, form.values, str(error))
+    return form.done(url("send", to=destination))
+
+
+async def _page(request: web.Request, typed: dict[str, str], mistake: str) -> web.Response:
+    to = argument(request, "to")
+    return await render(
+        request,
+        "send",
+        400 if mistake else 200,
+        destination=parse_destination(to) if to else None,
+        schedules=term_of(request).broker.settings.scheduler_support,
+        typed=typed,
+        mistake=mistake,
+    )
+
+
+def _values(form: Form) -> dict[str, object]:
+    values: dict[str, object] = {name: text for name in _HEADERS if (text := form.text(name).strip())}
+    for at, line in enumerate(form.text("properties").split("\n"), 1):
+        name, equals, value = line.partition("=")
+        if equals and name.strip():
+            values[name.strip()] = value.strip()
+        elif line.strip():
+            raise RefusedError(f"Line {at} of the properties is not of the form name=value")
+    if form.text("delay"):
+        values[DELAY] = whole_number("The delay", form.text("delay"))
+    return values

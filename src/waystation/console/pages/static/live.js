@@ -1,0 +1,41 @@
+// Polling that stops while nobody is looking, and says so when the broker does not answer.
+
+const PATIENCE_MS = 15000;
+
+const live = document.getElementById("live");
+const stale = document.getElementById("stale");
+const failures = new Map();
+
+const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
+
+/** An error whose text the broker wrote. */
+export class Refusal extends Error {}
+
+export function ask(address, accept) {
+  const url = new URL(address, location.href);
+  url.username = url.password = ""; // fetch refuses them, and the browser has the login anyway
+  return fetch(url, { headers: { Accept: accept }, signal: AbortSignal.timeout(PATIENCE_MS) });
+}
+
+/** Calls `step` after `firstMs`, and then `periodMs` after each call has ended. */
+export async function poll(step, firstMs, periodMs) {
+  document.getElementById("live-switch").hidden = false;
+  await sleep(firstMs);
+  for (let due = firstMs === 0; ; due = false) {
+    if (due || (live.checked && !document.hidden)) {
+      try {
+        await step();
+        failures.delete(step);
+      } catch (error) {
+        failures.set(step, error instanceof Refusal ? error.message : "The broker does not answer.");
+      }
+      const [cause] = failures.values();
+      const text = cause ? `${cause} What this page shows may be out of date.` : "";
+      if (stale.textContent !== text) stale.textContent = text;
+      stale.hidden = !cause;
+    }
+    await sleep(periodMs);
+  }
+}
+
+live.addEventListener("change", () => document.body.classList.toggle("still", !live.checked));
