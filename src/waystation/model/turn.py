@@ -250,6 +250,7 @@ class Outlet(Job):
             self.touch()
         elif self.closed and not self._hung_up:
             self._hung_up = True
+            self.writer = Writer()  # its buffer can be megabytes, and we are in cycles that are seldom collected
             self.transport.close()
         if self._starved and not self.closed and not self._congested():
             self._starved = False
