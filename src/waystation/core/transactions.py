@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Final
+from typing import TYPE_CHECKING, ClassVar, Final
 
 from waystation.core.consumer import Consumer, count_redelivery
 from waystation.core.entry import IN_STORE, READY, Entry
@@ -30,7 +30,7 @@ HOLDING_POLICY: Final = PolicyEntry(expire_messages_period_ms=0)
 
 
 class RolledBackError(RefusedError):
-    java_class = "javax.jms.TransactionRolledBackException"
+    java_class: ClassVar[str] = "javax.jms.TransactionRolledBackException"
 
 
 class Transaction:

@@ -1,5 +1,7 @@
 """What can go wrong through no fault of ours. Our own faults are assertions."""
 
+from typing import ClassVar
+
 
 class PeerError(Exception):
     """The peer broke its protocol. This ends its connection and nothing else."""
@@ -9,45 +11,46 @@ class RefusedError(Exception):
     """A well-formed request that the broker turns down. The connection lives on.
 
     `java_class` is the exception that ActiveMQ's clients expect for it.
+    Each subclass declares it as a ClassVar, since mypyc drops the other attributes of an exception's class.
     """
 
-    java_class = "javax.jms.JMSException"
+    java_class: ClassVar[str] = "javax.jms.JMSException"
 
 
 class InvalidDestinationError(RefusedError):
-    java_class = "javax.jms.InvalidDestinationException"
+    java_class: ClassVar[str] = "javax.jms.InvalidDestinationException"
 
 
 class DestinationGoneError(InvalidDestinationError):
     """A temporary destination no longer exists. The text is its URI, which ActiveMQ's bridges look at."""
 
-    java_class = "org.apache.activemq.DestinationDoesNotExistException"
+    java_class: ClassVar[str] = "org.apache.activemq.DestinationDoesNotExistException"
 
 
 class InvalidSelectorError(RefusedError):
-    java_class = "javax.jms.InvalidSelectorException"
+    java_class: ClassVar[str] = "javax.jms.InvalidSelectorException"
 
 
 class InvalidClientIdError(RefusedError):
-    java_class = "javax.jms.InvalidClientIDException"
+    java_class: ClassVar[str] = "javax.jms.InvalidClientIDException"
 
 
 class MessageFormatError(RefusedError):
-    java_class = "javax.jms.MessageFormatException"
+    java_class: ClassVar[str] = "javax.jms.MessageFormatException"
 
 
 class NoSpaceError(RefusedError):
-    java_class = "javax.jms.ResourceAllocationException"
+    java_class: ClassVar[str] = "javax.jms.ResourceAllocationException"
 
 
 class SecurityError(RefusedError):
-    java_class = "java.lang.SecurityException"
+    java_class: ClassVar[str] = "java.lang.SecurityException"
 
 
 class XaError(RefusedError):
     """The text ends in `xaErrorCode:N`, which is where the Java client looks for the code."""
 
-    java_class = "javax.transaction.xa.XAException"
+    java_class: ClassVar[str] = "javax.transaction.xa.XAException"
 
 
 class StoreError(Exception):
