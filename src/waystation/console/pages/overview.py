@@ -12,6 +12,7 @@ from waystation.console.site import current_term, now_ms, summarise
 from waystation.core.queue import Queue
 from waystation.core.views import BrokerView
 from waystation.network import views
+from waystation.network.why.answer import is_spare
 
 routes: Final = web.RouteTableDef()
 
@@ -29,7 +30,7 @@ async def overview(request: web.Request) -> web.Response:
         view=view,
         totals=totals,
         listeners=[port.listener for port in term.ports],
-        linked=bool(views.links(term.network)),
+        links=[each.up for each in views.links(term.network) if not is_spare(term.network, each)],
         backlog=plots.backlog(points),
         rates=plots.rates(points),
     )

@@ -37,4 +37,4 @@ def rates(points: list[Point]) -> Plot:
 def _round_up(value: float) -> int:
     """To a number whose half is round too."""
     unit: int = 10 ** int(math.log10(max(value, 1)))
-    return next(step * unit for step in (2, 4, 6, 8, 10, 20) if step * unit >= value)
+    return next(step * unit for step in (1, 2, 4, 6, 8, 10) if step * unit >= max(value, 2))

@@ -21,7 +21,9 @@ routes: Final = web.RouteTableDef()
 @routes.get("/scheduled")
 async def scheduled(request: web.Request) -> web.Response:
     scheduler = term_of(request).broker.scheduler
-    found = await listing(request, scheduler.entries(), lambda _: "", {"due": lambda entry: -int(entry.expiration)}, "due")
+    found = await listing(
+        request, scheduler.entries(), lambda _: "", {"due": lambda entry: -int(entry.expiration)}, "due"
+    )
     jobs = [ScheduledJob(each) async for each in paced(found.rows) if each.state != GONE]
     rows = [(job, contents.preview(job.message)) async for job in paced(jobs)]
     return await render(request, "scheduled", listing=found, rows=rows)

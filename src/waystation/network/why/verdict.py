@@ -109,7 +109,10 @@ class _Inquiry:
             finding.explanation = f"{waiting} {finding.explanation}"
         else:
             held = f"{counted(broker.size, 'message')} on {broker.name} {'is' if broker.size == 1 else 'are'}"
-            finding = Finding(FLOWING, f"{held} with consumers or links, and not yet acknowledged.")
+            state = (
+                "being delivered" if self._is_moving(broker) else "with consumers or links, and not yet acknowledged"
+            )
+            finding = Finding(FLOWING, f"{held} {state}.")
         if broker.shortage and finding.reason != PAUSED and not self._is_moving(broker):
             full = f"The queue on {broker.name} takes no more messages: {broker.shortage}."
             return Finding(DESTINATION_FULL, f"{full} {finding.explanation}", broker.name, _limit_in(broker.shortage))

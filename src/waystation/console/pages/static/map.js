@@ -49,6 +49,14 @@ function curve(from, to, bend, shape) {
   return { start, control, end, middle };
 }
 
+/** Where a link's label goes: above a level line, and to the side of a steep one. */
+function beside({ x, y }, start, end) {
+  const slope = (end.y - start.y) / (end.x - start.x || 1e-9);
+  if (Math.abs(slope) < 0.3) return { x, y: y - 9, "text-anchor": "middle" };
+  if (Math.abs(slope) > 2) return { x: x + 9, y: y + 4 };
+  return { x: x + 3 * Math.sign(slope), y: y - 7, "text-anchor": slope > 0 ? "start" : "end" };
+}
+
 function arrowhead(tip, behind, size) {
   const angle = Math.atan2(behind.y - tip.y, behind.x - tip.x);
   const corner = (turn) => `${tip.x + size * Math.cos(angle + turn)},${tip.y + size * Math.sin(angle + turn)}`;
@@ -84,6 +92,7 @@ class NetworkMap {
     for (const [id, broker] of brokers) broker.rate = rate(broker.enqueued ?? 0, before?.brokers.get(id)?.enqueued);
     for (const [key, link] of links) {
       link.rates = ["forward", "backward"].map((way) => rate(link[way], before?.links.get(key)?.[way]));
+      [link.from, link.to].forEach((id, way) => (brokers.get(id).forwards ||= link.rates[way] > 0));
     }
     this.network = { ...answer, brokers, links, moment };
   }
@@ -155,7 +164,7 @@ class NetworkMap {
     draw(group, "path", { class: "beads", d });
     const tips = link.duplex ? [end, start] : [end];
     draw(group, "path", { class: "arrows", d: tips.map((tip) => arrowhead(tip, control, this.shape.arrow)).join("") });
-    draw(group, "text", { x: middle.x, y: middle.y + (Math.abs(start.y - end.y) < Math.abs(start.x - end.x) / 3 ? -8 : 4) });
+    draw(group, "text", beside(middle, start, end));
     return group;
   }
 
@@ -177,7 +186,7 @@ class NetworkMap {
 
   paintBroker(group, broker) {
     const seen = broker.kind === "waystation";
-    const state = !seen ? broker.kind : !broker.messages ? "" : broker.consumers ? "busy" : "stuck";
+    const state = !seen ? broker.kind : !broker.messages ? "" : broker.consumers || broker.forwards ? "busy" : "stuck";
     group.setAttribute("class", `node ${state} ${broker.id === this.network.asked ? "asked" : ""}`);
     group.setAttribute("aria-label", `${broker.name}: ${this.describe(broker).join(", ")}`);
     const [name, load, traffic] = group.querySelectorAll("text");
