@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Sequence
 from random import Random
 
-from fuzz import sessions
+from fuzz import amqp_session, sessions
 from fuzz.mutation import EDGES, mutate, reorder
 from tests.security.served import Served
 from waystation.model.destination import Destination
@@ -12,13 +12,7 @@ from waystation.model.errors import PeerError, RefusedError
 from waystation.model.settings.plugins import Plugins
 from waystation.model.structure import Structure
 from waystation.model.writer import encode
-
-_WITNESSES = {
-    "stomp": b"CONNECT\naccept-version:1.2\n\n\0SUBSCRIBE\nid:1\ndestination:/topic/>\n"
-    b"transformation:jms-map-json\n\n\0"
-    b"SUBSCRIBE\nid:2\ndestination:/queue/a\n\n\0"
-}
-"""Sound consumers, to which whatever the damaged session gets into the broker is translated."""
+from waystation.wire.amqp.framing import AMQP_HEADER
 
 
 def openwire(chance: Random) -> None:
@@ -27,17 +21,35 @@ def openwire(chance: Random) -> None:
         _change_field(chance, chance.choice(commands))
     bodies = []
     for command in commands:
-        with contextlib.suppress(
-            PeerError, RefusedError, TypeError, OverflowError
-        ):  # a value that its field cannot hold
+        # A changed value may be one that its field cannot hold.
+        with contextlib.suppress(PeerError, RefusedError, TypeError, OverflowError):
             bodies.append(encode(command))
     frames = [len(body).to_bytes(4, "big") + body for body in _damaged(chance, bodies, (0, 0, 1))]
-    _serve(chance, "openwire", _damaged(chance, frames, (0, 0, 0, 1)) if chance.random() < 0.2 else frames)
+    _serve(chance, "openwire", _misframed(chance, frames))
 
 
 def stomp(chance: Random) -> None:
     words = [line for frame in sessions.STOMP for line in frame.splitlines(keepends=True)]
     _serve(chance, "stomp", _damaged(chance, sessions.STOMP, (1, 1, 3), words))
+
+
+def amqp(chance: Random) -> None:
+    session = amqp_session.session()
+    for _ in range(chance.choice((0, 1, 2, 6))):
+        amqp_session.change_value(chance, chance.choice(session))
+    bodies = _damaged(chance, [amqp_session.body_of(each) for each in session], (0, 0, 1))
+    opening = [amqp_session.SASL, AMQP_HEADER][chance.randrange(2) :]
+    _serve(chance, "amqp", _misframed(chance, [*opening, *map(amqp_session.framed, bodies)]))
+
+
+def mqtt(chance: Random) -> None:
+    packets = [sessions.mqtt_packet(body) for body in _damaged(chance, sessions.MQTT, (0, 1, 1, 3))]
+    _serve(chance, "mqtt", _misframed(chance, packets))
+
+
+def _misframed(chance: Random, frames: list[bytes]) -> list[bytes]:
+    """Seldom, since nothing after a wrong length is read."""
+    return _damaged(chance, frames, (0, 1, 1)) if chance.random() < 0.2 else frames
 
 
 def _change_field(chance: Random, command: Structure) -> None:
@@ -70,10 +82,10 @@ def _damaged(
 
 def _serve(chance: Random, protocol: str, frames: list[bytes]) -> None:
     rig = Served(scheduler_support=True, plugins=Plugins(statistics=True))
-    for kind, opening in _WITNESSES.items():
+    for kind, opening in sessions.WITNESSES.items():
         if chance.random() < 0.3:
             rig.accept(kind).receive(opening)
-    outlet = rig.accept(protocol)
+    outlet = rig.accept(chance.choice((protocol, protocol, "auto")))
     for frame in frames:
         cut = chance.randint(0, len(frame))
         for piece in (frame[:cut], frame[cut:]):

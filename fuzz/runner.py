@@ -17,6 +17,8 @@ CASE_CPU_S = 10
 TARGETS: dict[str, Callable[[Random], None]] = {
     "openwire": connections.openwire,
     "stomp": connections.stomp,
+    "amqp": connections.amqp,
+    "mqtt": connections.mqtt,
     "selector": texts.selector,
     "uri": texts.uri,
     "configuration": texts.configuration,

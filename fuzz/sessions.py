@@ -2,6 +2,7 @@
 
 import zlib
 
+from fuzz import amqp_session
 from waystation.model.body import bytes_message, map_message, text_message
 from waystation.model.destination import TEMP_QUEUE, Destination, queue, topic
 from waystation.model.ids import ConnectionId, ConsumerId, LocalTransactionId, MessageId, ProducerId, XaTransactionId
@@ -16,6 +17,7 @@ from waystation.model.infos import (
 )
 from waystation.model.message import Message
 from waystation.model.structure import Structure
+from waystation.wire.mqtt.packets import encode_text, fixed_header
 from waystation.wire.openwire import commands
 from waystation.wire.openwire.commands import ConsumerControl, MessageAck, MessagePull, TransactionInfo
 from waystation.wire.openwire.negotiation import WireFormat
@@ -92,3 +94,41 @@ STOMP = (
     b"UNSUBSCRIBE\nid:2\nactivemq.subscriptionName:durable\n\n\0",
     b"DISCONNECT\nreceipt:3\n\n\0",
 )
+
+
+def _texts(*texts: str) -> bytes:
+    return b"".join(map(encode_text, texts))
+
+
+MQTT = (
+    b"\x10" + _texts("MQTT") + b"\4\xec\0\x3c" + _texts("client", "will", "gone", "user", "password"),
+    b"\x82\0\1" + _texts("t") + b"\2" + _texts("a/+/#") + b"\1" + _texts("$SYS/#") + b"\0",
+    b"\x31" + _texts("a/b/c") + b"retained",
+    b"\x32" + _texts("a/b.c") + b"\0\2once or more",
+    b"\x35" + _texts("t") + b"\0\3once",
+    b"\x62\0\3",
+    b"\x40\0\1",
+    b"\x50\0\2",
+    b"\x70\0\2",
+    b"\x82\0\4" + _texts("#") + b"\1",
+    b"\x31" + _texts("a/b/c"),
+    b"\xc0",
+    b"\xa2\0\5" + _texts("t", "#"),
+    b"\xe0",
+)
+"""Each without its length, which `mqtt_packet` puts in."""
+
+
+def mqtt_packet(body: bytes) -> bytes:
+    return fixed_header(body[0], len(body) - 1) + body[1:] if body else b""
+
+
+WITNESSES = {
+    "stomp": b"CONNECT\naccept-version:1.2\n\n\0SUBSCRIBE\nid:1\ndestination:/topic/>\n"
+    b"transformation:jms-map-json\n\n\0"
+    b"SUBSCRIBE\nid:2\ndestination:/queue/a\n\n\0",
+    "mqtt": mqtt_packet(b"\x10" + _texts("MQTT") + b"\4\2\0\0" + _texts("witness-mqtt"))
+    + mqtt_packet(b"\x82\0\1" + _texts("#") + b"\1"),
+    "amqp": amqp_session.WITNESS,
+}
+"""Sound consumers, to which whatever the damaged session gets into the broker is translated."""
