@@ -27,7 +27,7 @@
          randomize=false         tries them in this order
          maxReconnectAttempts=0  makes ActiveMQ start a new bridge after a break, as Waystation always does
          duplex                  lets the peer send back over the same connection
-         dynamicOnly             forwards for a durable subscriber only once it has connected
+         dynamicOnly             makes ActiveMQ forget durable demand at a restart; Waystation keeps it
          networkTTL              is how many links a message, or word of a consumer, may cross -->
     <networkConnectors>
       <networkConnector name="to-live-peer" duplex="true" dynamicOnly="true" networkTTL="3"

@@ -222,3 +222,15 @@ def test_entities_that_multiply_are_refused(folder):
     entities = "".join(f'<!ENTITY e{n + 1} "{f"&e{n};" * 10}">' for n in range(12))
     file = folder.put("a.xml", f'<!DOCTYPE b [<!ENTITY e0 "x">{entities}]><broker brokerName="&e12;"/>')
     assert "not well-formed" in said(read_configuration(str(file), {}, {}), "error")
+
+
+def test_a_setting_that_only_an_activemq_peer_applies_is_kept_and_noted(folder):
+    connector = '<networkConnector uri="static:(tcp://b:1)" dynamicOnly="{}"/>'
+    read = {
+        value: folder.read(f"<networkConnectors>{connector.format(value)}</networkConnectors>")
+        for value in ("true", "false", "${missing}")
+    }
+    assert read["true"].settings.network_connectors[0].dynamic_only
+    assert "4: dynamicOnly has no effect" in said(read["true"], "note")
+    assert read["false"].findings == ()
+    assert "${missing} has no value" in said(read["${missing}"], "error")

@@ -111,7 +111,8 @@ def assign(item: Item, name: str, rule: Rule, text: str, place: Place, findings:
     if rule.support != HONOURED:
         if text.lower() != rule.harmless:
             report(rule, name, place, findings)
-        return
+        if not rule.field:
+            return
     item.places[rule.field or name] = place
     try:
         item.values[rule.field or name] = rule.convert(text)
@@ -198,7 +199,7 @@ class Binder:
         rule = element.rules.get(name, element.others)
         if rule is None:
             self._findings.error(place, f"<{item.kind}> has no {name!r}{suggestion(name, element.rules)}")
-        elif rule.support != HONOURED:
+        elif rule.support != HONOURED and not rule.field:
             if nodes or text.strip():
                 assign(item, name, rule, self._leniently(text), place, self._findings)
         elif rule.holds:

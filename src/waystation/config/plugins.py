@@ -30,7 +30,9 @@ def read_plugins(broker: Item, spring: Spring) -> Plugins:
             findings.error(item.place, f"<{earlier.kind}> on line {earlier.place.line} does this job already; keep one")
         fields[field], sources[field] = value, item
     if "redelivery" in sources and not broker.get("scheduler_support"):
-        findings.warning(sources["redelivery"].place, "<redeliveryPlugin> needs schedulerSupport, which is switched on")
+        findings.warning(
+            sources["redelivery"].place, "<redeliveryPlugin> switches schedulerSupport on, since it needs it"
+        )
     if "authorization" in sources and "authentication" not in sources and not findings.failed:
         findings.warning(
             sources["authorization"].place, "there is no authentication plugin, so every client is refused"

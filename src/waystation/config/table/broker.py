@@ -18,8 +18,10 @@ from waystation.config.table.rules import (
 
 _JMX: Final = "there is no JMX; the same MBeans are served over HTTP, by Jolokia"
 _CAMEL: Final = "Camel routes cannot run inside this broker; run them in a Camel process of their own, as a client"
-_USAGE: Final = without_effect("name percentUsageMinDelta pollingTime executor", JVM) | unsupported(
-    "parent limiter usagePortion percentUsage usage store", "give each usage its own limit"
+_USAGE: Final = (
+    without_effect("name", "a usage needs no name")
+    | without_effect("percentUsageMinDelta pollingTime executor", JVM)
+    | unsupported("parent limiter usagePortion percentUsage usage store", "give each usage its own limit")
 )
 _DISK: Final = honoured("limit", v.size, text="0 is no limit") | unsupported(
     "percentLimit total", "give a limit in bytes"

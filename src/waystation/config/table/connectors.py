@@ -11,6 +11,7 @@ from waystation.config.table.rules import (
     element,
     honoured,
     many,
+    passed_on,
     refused,
     skipped,
     unsupported,
@@ -72,11 +73,16 @@ _NETWORK_CONNECTOR: Final = {
     **honoured("networkTTL", v.ttl, text="sets both of the other two"),
     **honoured("consumerTTL", v.ttl, "consumer_ttl"),
     **honoured("messageTTL", v.ttl, "message_ttl"),
-    **honoured("dynamicOnly", v.boolean, "dynamic_only"),
-    **honoured("conduitSubscriptions", v.boolean, "conduit_subscriptions", "selectors always count, whatever it says"),
+    **passed_on("dynamicOnly", v.boolean, "dynamic_only", "a durable subscriber's demand is always kept"),
+    **honoured(
+        "conduitSubscriptions",
+        v.boolean,
+        "conduit_subscriptions",
+        "it decides how consumers are shown to an ActiveMQ; Waystation always shares by consumer, and selectors count",
+    ),
     **honoured("decreaseNetworkConsumerPriority", v.boolean, "decrease_network_consumer_priority"),
     **honoured("consumerPriorityBase", v.between(-128, 127), "consumer_priority_base"),
-    **honoured(
+    **passed_on(
         "suppressDuplicateQueueSubscriptions",
         v.boolean,
         "suppress_duplicate_queue_subscriptions",

@@ -20,7 +20,7 @@ class Rule(NamedTuple):
     harmless: str | None = None
     """The value that asks for what Waystation does anyway, and so is not reported."""
     field: str = ""
-    """Where an honoured value goes. Without one, it goes under its own name."""
+    """Where the value goes. Without one, an honoured value goes under its own name, and any other is dropped."""
     convert: Callable[[str], object] = str
     holds: str = ""
     """The role of the elements inside, if this is a wrapper such as `<plugins>`."""
@@ -54,6 +54,12 @@ def many(names: str, role: str) -> Rules:
 
 def without_effect(names: str, text: str) -> Rules:
     return dict.fromkeys(names.split(), Rule(WITHOUT_EFFECT, text))
+
+
+def passed_on(name: str, convert: Callable[[str], object], field: str, text: str) -> Rules:
+    """Without effect on this broker, but told to the peer of a link."""
+    text += "; an ActiveMQ at the far end of a duplex link applies it"
+    return {name: Rule(WITHOUT_EFFECT, text, harmless="false", field=field, convert=convert)}
 
 
 def unsupported(names: str, text: str, unless: str | None = None) -> Rules:
