@@ -11,6 +11,7 @@ from waystation.model.message import BYTES, TEXT, Message
 from waystation.model.properties import LONG, Typed, encode_map
 from waystation.protocols.payload import java_string, utf8_body, utf8_message
 from waystation.protocols.stomp.destinations import Destinations, has_prefix
+from waystation.protocols.stomp.transformation import read_transformed, write_transformed
 from waystation.wire.stomp.frames import Frame
 
 INT_LIMIT: Final = 1 << 31
@@ -39,7 +40,9 @@ def to_message(frame: Frame, destinations: Destinations, now_ms: i64, text_by_co
     target = headers.get("destination")
     if target is None:
         raise RefusedError("SEND received without a Destination specified!")
-    message = utf8_message(frame.body) if _is_text(headers, text_by_content_type) else bytes_message(frame.body)
+    message = read_transformed(frame) if "transformation" in headers else None
+    if message is None:
+        message = utf8_message(frame.body) if _is_text(headers, text_by_content_type) else bytes_message(frame.body)
     message.destination = destinations.read(target)
     message.timestamp = now_ms
     properties: dict[str, object] = {}
@@ -131,8 +134,8 @@ def optional_headers(message: Message, destinations: Destinations) -> dict[str, 
     return headers
 
 
-def to_body(message: Message) -> bytes:
-    """Raises PeerError if the body is damaged."""
+def to_body(message: Message, transformation: str, headers: dict[str, str]) -> bytes:
+    """It may add to `headers`. Raises PeerError if the body is damaged."""
     if message.kind == TEXT:
         return utf8_body(message)
-    return body_bytes(message) if message.kind == BYTES else b""
+    return body_bytes(message) if message.kind == BYTES else write_transformed(message, transformation, headers)

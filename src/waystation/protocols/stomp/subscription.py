@@ -78,6 +78,7 @@ class Subscription(Sink):
         self.cumulative = headers.get("ack") == "client"
         self.automatic = not self.cumulative and headers.get("ack") != "client-individual"
         self.unacknowledged: dict[int, Delivery] = {}
+        self._transformation = headers.get("transformation", "")
         self._outlet = outlet
         self._version = version
         self._destinations = destinations
@@ -105,7 +106,7 @@ class Subscription(Sink):
         message_id = MessageId(shared_id.producer, shared_id.sequence, shared_id.broker_sequence)
         headers = optional_headers(message, self._destinations)
         try:
-            body = to_body(message)
+            body = to_body(message, self._transformation, headers)
         except PeerError as error:
             self._damaged.append((message_id, str(error)))
             self._outlet.turn.soon(self._settling)
