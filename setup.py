@@ -6,7 +6,6 @@ MYPYC_OPT_LEVEL=0           compiles sooner, to slower code
 
 import ast
 import os
-import re
 import shutil
 import sys
 import sysconfig
@@ -18,7 +17,7 @@ from setuptools.command.build_py import build_py
 from setuptools.errors import BaseError, CCompilerError
 
 PACKAGE = Path("src/waystation")
-OPT_LEVEL = os.environ.get("MYPYC_OPT_LEVEL", "2")
+OPT_LEVEL = os.environ.get("MYPYC_OPT_LEVEL", "1")
 WORK = Path(f"build/mypyc-{sys.implementation.cache_tag}-O{OPT_LEVEL}")
 
 # No message passes through these, so compiling them would only cost time and memory.
@@ -30,16 +29,16 @@ COLD = (
     "store/journal/repair.py",
 )
 
-# One C file lets the compiler inline across modules. This flag has GCC spread that file over every core.
-ALL_CORES = ["-flto=auto"]
-
-# The code that sets up modules is a quarter of the C, and runs once. Optimising it would double the build's time.
-RUNS_ONCE = re.compile(r"^(?=(?:static )?(?:char|int) (?:\w+___top_level__|CPyGlobalsInit|exec_\w+)\([^;\n]*$)", re.M)
-UNOPTIMISED = "#if defined(__GNUC__) && !defined(__clang__)\n__attribute__((optimize(0)))\n#endif\n"
+# Each is used if the compiler accepts it.
+WISHES = (
+    "-flto=auto",  # one C file lets the compiler inline across modules, and this spreads it over every core
+    "-Wno-misleading-indentation",  # this check takes minutes on a file so long
+    "-Wl,-z,pack-relative-relocs",  # the loader reads the whole table, and this shrinks it by 600 KiB
+)
 
 
 def waits(module: Path) -> bool:
-    """Whether a module uses the event loop or threads, where compiling gains nothing."""
+    """Whether a module uses the event loop or threads, where compiling seldom gains anything."""
     imported = set()
     for node in ast.walk(ast.parse(module.read_bytes())):
         if isinstance(node, ast.Import):
@@ -54,7 +53,7 @@ def hot_modules() -> list[str]:
     modules = {module for layer in layers for module in (PACKAGE / layer).rglob("*.py")}
     modules |= {module for module in (PACKAGE / "store/journal").rglob("*.py") if not waits(module)}
     modules -= {module for pattern in COLD for module in PACKAGE.glob(pattern)}
-    modules.add(PACKAGE / "store/memory.py")
+    modules |= {PACKAGE / module for module in ("store/memory.py", "store/journal/runner.py", "server/host.py")}
     return sorted(str(module) for module in modules if module.name != "__init__.py")
 
 
@@ -91,13 +90,7 @@ def compile_hot_path() -> list[Path]:
         group_name="waystation.compiled",
         target_dir=str(WORK / "c"),
     )
-    generated = Path(extensions[0].sources[0])
-    hastened = generated.with_name("compiled.c")
-    code = RUNS_ONCE.sub(UNOPTIMISED, generated.read_text(encoding="utf-8"))
-    if not hastened.exists() or hastened.read_text(encoding="utf-8") != code:  # or it would be compiled again
-        hastened.write_text(code, encoding="utf-8")
-    extensions[0].sources[0] = str(hastened)
-    return compile_extensions(extensions, ALL_CORES if compiler_accepts(ALL_CORES) else [])
+    return compile_extensions(extensions, [flag for flag in WISHES if compiler_accepts([flag])])
 
 
 class CompileAllOrNothing(build_ext):

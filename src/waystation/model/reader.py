@@ -133,9 +133,13 @@ class Reader(Coder):
     def _advance(self, size: i64) -> i64:
         start = self._at
         if size < 0 or size > self._end - start:
-            raise PeerError(f"a field of {size} bytes does not fit in the {self._end - start} that are left")
+            self._overrun(size)
         self._at = start + size
         return start
+
+    def _overrun(self, size: i64) -> None:
+        """Apart, so that the compiler can inline `_advance`."""
+        raise PeerError(f"a field of {size} bytes does not fit in the {self.left()} that are left")
 
     def _skip_text(self) -> None:
         if self.boolean(False):

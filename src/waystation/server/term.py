@@ -10,7 +10,6 @@ from waystation.model.errors import StoreError
 from waystation.model.settings.broker import BrokerSettings
 from waystation.model.store import Store
 from waystation.network.network import Network
-from waystation.network.why.answer import Answerer
 from waystation.server.dialer import SocketDialer
 from waystation.server.discovery.groups import Groups
 from waystation.server.host import Host
@@ -31,10 +30,16 @@ class Term:
         self.broker = Broker(settings, self.host.turn, self._spool)
         self._dialer = SocketDialer(self.host, settings.ssl_context)
         self.network = Network(self.broker, self._dialer)
-        self.network.surveys.answerer = Answerer(self.network).answer
+        self.network.surveys.answerer = self._answer_first_question
         self.ports = [Port(self.host, self.network, each) for each in settings.transport_connectors]
         self._groups = Groups(self.host, self.network, [port.listener for port in self.ports])
         self._networking = False
+
+    def _answer_first_question(self, question: dict[str, object]) -> dict[str, object]:
+        from waystation.network.why.answer import Answerer  # a megabyte, which a broker that is never asked can spare
+
+        self.network.surveys.answerer = Answerer(self.network).answer
+        return self.network.surveys.answerer(question)
 
     async def start(self) -> None:
         for port in self.ports:

@@ -2,7 +2,6 @@
 
 import logging
 import os
-import tempfile
 from pathlib import Path
 
 from mypy_extensions import i64
@@ -19,6 +18,8 @@ _MAX_FILE_BYTES = 64 << 20
 class _File:
     def __init__(self, directory: Path) -> None:
         directory.mkdir(parents=True, exist_ok=True)
+        import tempfile  # it brings in three compression libraries, and most brokers never spool
+
         self.file = tempfile.TemporaryFile(dir=directory, buffering=0)  # noqa: SIM115 (closed when it has drained)
         self.size = 0
         self.live_bytes = 0
