@@ -3,6 +3,7 @@ import contextlib
 import pytest
 
 import waystation
+from tests.console.chromium import chromium, visit
 from tests.console.web import Web
 from tests.support.brokers import Broker, start_all
 from tests.support.configuration import bridge, policy
@@ -74,3 +75,15 @@ def open_on():
     """Opens a client on a broker."""
     with contextlib.ExitStack() as stack:
         yield lambda broker: stack.enter_context(waystation.connect(broker.url))
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as running:
+        yield running
+
+
+@pytest.fixture
+def page(browser):
+    with visit(browser) as opened:
+        yield opened

@@ -78,7 +78,7 @@ function fit(points, columns, rows) {
   for (const [axis, cells] of [["x", columns], ["y", rows]]) {
     const values = points.map((point) => point[axis]);
     const [low, high] = [Math.min(...values), Math.max(...values)];
-    const scale = high - low < 0.3 ? 0 : Math.min((cells - 1) / (high - low), 2.4);
+    const scale = high - low < 0.3 ? 0 : Math.min((cells - 1) / (high - low), Math.max(2.4, points.length / 5));
     const sign = values[0] > (low + high) / 2 ? -1 : 1;
     for (const point of points) point[axis] = cells / 2 + sign * scale * (point[axis] - (low + high) / 2);
   }

@@ -9,18 +9,23 @@ const DENSE_LINKS = 120;
 const LISTED_LINKS = 12;
 
 /** A broker is a card while all of them fit with room for their links, and otherwise a dot with a label. */
-const CARD = { width: 164, height: 66, radius: 10, cell: [214, 104], room: 1.6, letters: 17, arrow: 10 };
-const DOT = { width: 18, height: 18, radius: 9, cell: [94, 56], room: 2.2, letters: 13, arrow: 7 };
+const CARD = { width: 164, height: 66, radius: 10, cell: [214, 104], room: 1.6, nameWidth: 128, arrow: 10 };
+const DOT = { width: 18, height: 18, radius: 9, cell: [102, 56], room: 2, nameWidth: 96, arrow: 7 };
 
 const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
 const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 const perSecond = (rate) => `${compact.format(rate < 1 ? rate.toFixed(1) : Math.round(rate))}/s`;
 const linkKey = (link) => JSON.stringify([link.from, link.to, link.connector]);
 
-function shorten(text, letters) {
-  const all = [...text];
-  const tail = Math.floor(letters / 2); // names in one network tend to differ at the end
-  return all.length <= letters ? text : `${all.slice(0, letters - tail - 1).join("")}…${all.slice(-tail).join("")}`;
+/** Leaves out the middle of a name that is too wide: the names of one network tend to differ at the end. */
+function fitName(element, name, width) {
+  const letters = [...name];
+  element.textContent = name;
+  let kept = letters.length;
+  for (let length; (length = element.getComputedTextLength()) > width && kept > 2; ) {
+    kept = Math.max(2, Math.min(kept - 1, Math.floor((kept * width) / length)));
+    element.textContent = `${letters.slice(0, kept >> 1).join("")}…${letters.slice((kept >> 1) - kept).join("")}`;
+  }
 }
 
 function draw(parent, tag, attributes = {}) {
@@ -100,7 +105,8 @@ class NetworkMap {
   show() {
     const { brokers, links } = this.network;
     const duplex = [...links.values()].map((link) => link.duplex);
-    const plan = JSON.stringify([innerWidth, innerHeight, [...brokers.keys()], [...links.keys()], duplex]);
+    const names = [...brokers.values()].map((broker) => [broker.id, broker.name]);
+    const plan = JSON.stringify([innerWidth, innerHeight, names, [...links.keys()], duplex]);
     if (plan !== this.drawn) this.rebuild();
     this.drawn = plan;
     for (const [id, element] of this.nodes) this.paintBroker(element, brokers.get(id));
@@ -144,6 +150,7 @@ class NetworkMap {
     this.svg.setAttribute("width", width);
     this.svg.setAttribute("height", height);
     this.root.classList.toggle("dense", links.size > DENSE_LINKS);
+    this.root.style.setProperty("--faint", Math.min(0.4, DENSE_LINKS / links.size));
     this.wires = new Map();
     for (const keys of between.values()) {
       keys.forEach((key, at) => {
@@ -154,6 +161,7 @@ class NetworkMap {
       });
     }
     this.nodes = new Map([...index].map(([id, at]) => [id, this.addBroker(id, points[at], width)]));
+    for (const [id, node] of this.nodes) fitName(node.querySelector(".name"), brokers.get(id).name, shape.nameWidth);
     this.nodes.get(focused)?.focus();
   }
 
@@ -189,8 +197,7 @@ class NetworkMap {
     const state = !seen ? broker.kind : !broker.messages ? "" : broker.consumers || broker.forwards ? "busy" : "stuck";
     group.setAttribute("class", `node ${state} ${broker.id === this.network.asked ? "asked" : ""}`);
     group.setAttribute("aria-label", `${broker.name}: ${this.describe(broker).join(", ")}`);
-    const [name, load, traffic] = group.querySelectorAll("text");
-    name.textContent = shorten(broker.name, this.shape.letters);
+    const [load, traffic] = group.querySelectorAll(".note");
     if (!seen) {
       load.textContent = this.describe(broker)[0];
     } else if (traffic) {
@@ -219,10 +226,11 @@ class NetworkMap {
   /** Dims all but one broker and its neighbours, and lists its links. */
   pick(id) {
     const { brokers, links } = this.network;
-    const own = [...links.values()].filter((link) => link.from === id || link.to === id);
+    const touches = (link) => link.from === id || link.to === id;
+    const own = [...links.values()].filter(touches);
     const near = new Set([id, ...own.flatMap((link) => [link.from, link.to])]);
     for (const [key, element] of this.nodes) element.classList.toggle("near", near.has(key));
-    for (const [key, element] of this.wires) element.classList.toggle("near", own.includes(links.get(key)));
+    for (const [key, element] of this.wires) element.classList.toggle("near", touches(links.get(key)));
     this.svg.classList.toggle("picked", id !== null);
     this.details.hidden = id === null;
     this.details.ariaLive = id === this.picked ? "off" : "polite"; // a screen reader hears it once, not at every poll
