@@ -113,6 +113,7 @@ def _users(beans: list[Node], jetty: Path, place: Place, spring: Spring) -> tupl
         hashed = bean.attributes.get("class", "").endswith("HashLoginService")
         if hashed and (named := _properties(bean, {"config": "config"}, spring).get("config")):
             realm, place, required = values.path(named), bean.place, True
+    spring.files |= {jetty, realm, jetty.with_name("users.properties"), jetty.with_name("groups.properties")}
     try:
         if required or (os.path.exists(realm) and not uses_jaas):
             users = _realm_users(realm, spring.findings)
