@@ -65,8 +65,8 @@ def _compaction(rig: Rig, plan: Plan) -> Round:
     """The kept messages leave something alive in every journal file, so the disk shrinks only by copying them."""
     broker = rig.start(store_options='journalMaxFileLength="4mb" cleanupInterval="1000"')
     rig.ready(broker)
-    timed = f"url={broker.url} persistent=1 rate=500"
-    churn = f"url={broker.url} persistent=1 rate=500 name=churn size=16384 batch=10 keep=100"
+    timed = f"url={broker.url} persistent=1 rate=100"
+    churn = f"url={broker.url} persistent=1 rate=500 name=churn size=16384 batch=50 keep=100"
     _warm(rig, plan, timed, churn)
 
     def run(_: int) -> Sample:
@@ -175,7 +175,7 @@ WORKLOADS = {
         MOSQUITTO,
     ),
     "compaction": Workload(
-        "500 persistent messages a second, timed from when each was due to its arrival, while another queue takes "
+        "100 persistent messages a second, timed from when each was due to its arrival, while another queue takes "
         "8 MB/s through 4 MiB journal files and 1% of that is kept",
         _compaction,
     ),
