@@ -31,6 +31,7 @@ from waystation.wire.openwire.negotiation import WireFormat
 
 BODY = bytes(1024)
 BATCH = 500
+SETTLING_SECONDS = 3  # the journal prepares its next segment after a burst of writes
 BACKLOG = queue("backlog")
 TEMPORARIES = topic("ActiveMQ.Advisory.TempQueue,ActiveMQ.Advisory.TempTopic")
 DROP_EXPIRED = policy(
@@ -103,6 +104,7 @@ def cpu_us(broker: Broker) -> float:
 
 
 def idle_percent(broker: Broker, seconds: float, beating: list[Line]) -> float:
+    time.sleep(SETTLING_SECONDS)
     before, start = cpu_us(broker), time.monotonic()
     for _ in range(2):
         for line in beating:
@@ -121,7 +123,7 @@ def running() -> Iterator[Broker]:
             broker.kill()
 
 
-def measure_breadth(queues: int, connections: int, seconds: float) -> None:
+def measure_breadth(queues: int, connections: int, seconds: float, keep_alives: bool) -> None:
     with running() as broker:
         first = Line(broker)
         click.echo(next(line for line in broker.logged().splitlines() if "is starting" in line))
@@ -137,9 +139,10 @@ def measure_breadth(queues: int, connections: int, seconds: float) -> None:
         used_kib = report(f"{queues} queues", queues, used_kib, [])
         lines = []
         for n in range(connections):  # each like a Java client with one consumer
-            lines.append(Line(broker, 30_000))
+            lines.append(Line(broker, 30_000 if keep_alives else 0))
             lines[-1].ask([lines[-1].consumer(TEMPORARIES), lines[-1].consumer(queue(f"q.{n % queues}"))])
-        report(f"and {connections} connections with keep-alives", connections, used_kib, lines)
+        what = f"and {connections} connections {'with' if keep_alives else 'without'} keep-alives"
+        report(what, connections, used_kib, lines if keep_alives else [])
         for line in [first, *lines]:
             line.ask([])  # none was dropped
             line.close()
@@ -170,15 +173,27 @@ def measure_depth(backlog: int, count: int) -> None:
 @click.command(help=__doc__)
 @click.option("--queues", default=10_000, show_default=True)
 @click.option("--connections", default=5000, show_default=True)
-@click.option("--backlog", default=1_000_000, show_default=True, help="To compare with one of a thousand.")
+@click.option("--keep-alives/--no-keep-alives", default=True, show_default=True, help="Every 10 s, each way.")
+@click.option("--backlog", "backlogs", multiple=True, default=(1000, 10_000, 1_000_000), show_default=True)
 @click.option("--messages", default=1_000_000, show_default=True, help="How many pass through each backlog.")
 @click.option("--idle-seconds", default=20.0, show_default=True)
-def main(queues: int, connections: int, backlog: int, messages: int, idle_seconds: float) -> None:
+@click.option("--only", type=click.Choice(["breadth", "depth"]))
+def main(
+    queues: int,
+    connections: int,
+    keep_alives: bool,
+    backlogs: tuple[int, ...],
+    messages: int,
+    idle_seconds: float,
+    only: str | None,
+) -> None:
     hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
-    measure_breadth(queues, connections, idle_seconds)
-    for depth in (1000, backlog):
-        measure_depth(depth, messages)
+    if only != "depth":
+        measure_breadth(queues, connections, idle_seconds, keep_alives)
+    if only != "breadth":
+        for backlog in backlogs:
+            measure_depth(backlog, messages)
 
 
 if __name__ == "__main__":
