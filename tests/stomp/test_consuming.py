@@ -2,6 +2,7 @@ import pytest
 
 from tests.core.support import Rig, numbered
 from tests.stomp.peer import VERSIONS, Peer
+from waystation.core.views import ConsumerView, all_subscribers
 from waystation.model.settings.plugins import Plugins, Redelivery, RedeliveryPolicy
 
 DURABLE = {"activemq.subscriptionName": "audit"}
@@ -155,3 +156,11 @@ def test_a_temporary_queue_is_private_and_ends_with_its_connection(rig):
     asker.vanish()
     server.send(address, "too late")
     assert len(server.errors) == 1
+
+
+@pytest.mark.parametrize(
+    ("mode", "beats", "at_risk"), [("auto", "0,0", True), ("client", "0,0", False), ("auto", "1000,0", False)]
+)
+def test_a_consumer_with_neither_acks_nor_heart_beats_is_shown_as_at_risk(rig, mode, beats, at_risk):
+    Peer(rig, login={"heart-beat": beats}).subscribe("a", ack=mode)
+    assert [ConsumerView(each).at_risk for each in all_subscribers(rig.broker)] == [at_risk]

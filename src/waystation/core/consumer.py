@@ -51,6 +51,8 @@ class Consumer(Taker):
         self.sink = sink
         self.prefetch: i64 = max(info.prefetch, 0)
         self.closed = False
+        self.at_risk = False
+        """It neither acknowledges nor beats, so what is written to a connection that died silently is lost."""
         self.topic_subscription: TopicSubscription | None = None
         self.dispatched: i64 = 0
         self.acknowledged: i64 = 0

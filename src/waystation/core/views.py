@@ -152,7 +152,7 @@ class ConsumerView:
         self.prefetch = self.priority = self.pending = self.unacknowledged = 0
         self.enqueued = self.dispatched = self.dequeued = self.stored_bytes = self.offline_since_ms = 0
         self.durable = self.exclusive = self.retroactive = self.no_local = self.browser = self.network = False
-        self.slow = self.full = False
+        self.slow = self.full = self.at_risk = False
         self.destination = subscriber.info.destination if isinstance(subscriber, Consumer) else subscriber.destination
         if consumer is not None:
             self._read_consumer(consumer)
@@ -171,6 +171,7 @@ class ConsumerView:
         self.enqueued = self.dispatched = int(consumer.dispatched)
         self.dequeued = int(consumer.acknowledged)
         self.full = self.prefetch > 0 and consumer.room() <= 0
+        self.at_risk = consumer.at_risk
 
     def _read_subscription(self, subscription: TopicSubscription) -> None:
         queue, counters = subscription.queue, subscription.queue.counters

@@ -24,6 +24,9 @@ class Pulse:
             if period_ms:
                 self._alarm.set(period_ms)
 
+    def notices_silence(self) -> bool:
+        return self._silence_limit_ms > 0
+
     def stop(self) -> None:
         self._alarm.cancel()
 

@@ -224,6 +224,7 @@ class StompConnection(Outlet):
         subscription.start(
             client.add_consumer(consumer_info(consumer_id, source, headers, self._version), subscription)
         )
+        subscription.consumer().at_risk = subscription.automatic and not self._pulse.notices_silence()
         self._subscriptions.setdefault(key, []).append(subscription)
 
     def _unsubscribe(self, client: Client, destinations: Destinations, headers: dict[str, str]) -> None:
