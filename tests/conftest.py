@@ -1,6 +1,7 @@
 """Fixtures that clean up after themselves, and the rules of a whole run."""
 
 import os
+import signal
 import threading
 import uuid
 
@@ -28,6 +29,12 @@ settings.load_profile("quick")
 
 def pytest_addoption(parser):
     parser.addoption("--activemq", action="store_true", help="start ActiveMQ where a test would start Waystation")
+
+
+def pytest_sessionstart():
+    """A shell's background job ignores Ctrl-C, and so would the processes that tests send it to."""
+    if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_sessionfinish(session):

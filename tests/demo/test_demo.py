@@ -20,7 +20,7 @@ def demo(tmp_path):
         process = subprocess.Popen(
             [sys.executable, "-m", "waystation", "demo", *arguments],
             cwd=tmp_path,
-            env=os.environ | {"TMPDIR": str(tmp_path)},
+            env=os.environ | {"TMPDIR": str(tmp_path), "WAYSTATION_CONSOLE_PASSWORD": "for-other-brokers"},
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,
@@ -57,6 +57,17 @@ def test_the_pair_exchanges_its_orders_through_a_takeover_and_can_be_kept(demo):
     with waystation.connect(re.search(r"standby +(tcp://\S+)", shown)[1]) as connection:
         connection.send("orders", "mine")
         assert connection.consume("orders").receive(20).body == "mine"
+    process.send_signal(signal.SIGINT)
+    assert process.wait(60) == 0
+
+
+def test_messages_cross_a_bridge_through_a_kill_and_no_default_port_is_dialled(demo, tmp_path):
+    process = demo("--keep")
+    assert re.search(
+        r"kill -9 broker3.*Sent 2,000, received 2,000, lost 0, repeated 0", read_until(process, "Ctrl-C"), re.S
+    )
+    [log] = tmp_path.glob("*/broker3.log")
+    assert not re.search(r"tcp://127\.0\.0\.1:6161[67]\b", log.read_text())
     process.send_signal(signal.SIGINT)
     assert process.wait(60) == 0
 

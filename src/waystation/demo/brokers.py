@@ -2,6 +2,7 @@
 
 import base64
 import json
+import os
 import random
 import socket
 import subprocess
@@ -23,6 +24,8 @@ COUNTERS: Final = {
 
 _PORTS: Final = range(10_000, 24_000)
 """Below those that outgoing connections get, so none of them takes the port of a broker while it is down."""
+
+_SETTINGS: Final = ("WAYSTATION_", "ACTIVEMQ_")
 
 _HTTP: Final = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 _HEADERS: Final = {
@@ -70,8 +73,12 @@ class BrokerProcess:
     def start(self, defines: list[str]) -> None:
         if self._process is None:
             command = [sys.executable, "-P", "-m", "waystation", "run", str(self._file), *defines]
+            # What is set for the user's own brokers, such as a console password, would shut the demo out.
+            environment = {name: value for name, value in os.environ.items() if not name.startswith(_SETTINGS)}
             with self.log.open("ab") as log:
-                self._process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+                self._process = subprocess.Popen(
+                    command, env=environment, stdin=subprocess.DEVNULL, stdout=log, stderr=log
+                )
             self.state = "starting"
 
     def kill(self) -> None:

@@ -32,7 +32,8 @@ class Stage:
         self.tally = tally
         self.board = Board(self.brokers.values(), queues, tally)
         self._queues = queues
-        self._folder = folder
+        # Every port is named for good. A file's default could be that of a real broker on this machine.
+        self._defines = [f"-Ddata={folder}", *(one for broker in self.brokers.values() for one in broker.defines)]
         self._failures: list[Exception] = []
         for broker in self.brokers.values():
             cleanup.callback(broker.kill)
@@ -40,10 +41,9 @@ class Stage:
 
     def start(self, *names: str) -> None:
         """Starts these brokers, or all, and waits until each is active or standing by."""
-        defines = [f"-Ddata={self._folder}", *(one for broker in self.brokers.values() for one in broker.defines)]
         starting = [self.brokers[name] for name in names or self.brokers]
         for broker in starting:
-            broker.start(defines)
+            broker.start(self._defines)
         self.until(lambda: all(broker.state != "starting" for broker in starting), "the brokers to start")
 
     def kill(self, name: str) -> None:
