@@ -45,6 +45,8 @@ class Broker:
             raise ConfigurationError("give a directory or a configuration, not both: the configuration names its store")
         if configuration is None and properties:
             raise ConfigurationError("properties fill the placeholders of a configuration, and none was given")
+        if isinstance(directory, str) and "://" in directory:
+            raise ConfigurationError(f"{directory!r} is not a directory; the broker picks its port, and has it in .url")
         if directory is not None and os.path.isfile(directory):
             raise ConfigurationError(f"{os.fspath(directory)!r} is a file; an activemq.xml goes in configuration=")
         self._settings = _defaults(directory) if configuration is None else _read(configuration, properties or {})

@@ -21,6 +21,11 @@ def test_both_apis_have_the_same_calls():
         assert calls[0] == calls[1]
 
 
+def test_a_connection_that_was_not_awaited_says_so(waystation_broker):
+    with pytest.raises(waystation.ClosedError, match="await connect"):
+        asyncio.run(waystation.aio.connect(waystation_broker.url).send("orders", "x", timeout=20))
+
+
 def test_messages_are_piped_moved_and_browsed(server, name):
     async def story(connection):
         async with connection.pipeline() as pipeline:

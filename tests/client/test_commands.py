@@ -138,6 +138,15 @@ def test_ctrl_c_ends_a_consumer_with_its_count(queue):
     assert (process.returncode, left_on(queue, "TEST")) == (130, [])
 
 
+def test_ctrl_c_ends_the_wait_for_a_broker():
+    command = [*COMMAND, "browse", "--brokerUrl", f"failover:(tcp://127.0.0.1:{free_port()})"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE) as process:
+        assert process.stderr.readline().startswith(b"No broker answered")
+        process.send_signal(signal.SIGINT)
+        assert b"Traceback" not in process.communicate(timeout=60)[1]
+    assert process.returncode == 130
+
+
 def test_a_terminal_gets_a_progress_bar(queue):
     screen, terminal = pty.openpty()
     environment = os.environ | {"TERM": "xterm", "COLUMNS": "80"}

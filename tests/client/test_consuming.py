@@ -60,6 +60,27 @@ def test_messages_can_be_acknowledged_after_their_loop(connection, server, name)
     server.await_queue(name, QueueSize=0, ConsumerCount=0)
 
 
+@pytest.mark.parametrize("settle", ["ack", "reject"])
+def test_settling_a_message_of_a_closed_consumer_is_an_error(connection, name, settle):
+    fill(connection, name, 2)
+    with connection.consume(name) as consumer:
+        done, late = take(consumer, 2)
+        done.ack()
+    done.ack()
+    with pytest.raises(waystation.ClosedError, match="went back to the broker"):
+        getattr(late, settle)()
+    assert left_on(connection, name) == ["m1"]
+
+
+def test_loops_with_different_selectors_can_be_acknowledged_together(connection, name):
+    for number in (1, 2):
+        connection.send(name, "x", properties={"n": number})
+    messages = [take(connection.consume(name, selector=f"n = {number}"), 1)[0] for number in (1, 2)]
+    for message in messages:
+        message.ack()
+    assert left_on(connection, name) == []
+
+
 def test_a_second_loop_gets_what_the_first_left_unacknowledged(connection, name):
     fill(connection, name, 2)
     [first] = take(connection.consume(name), 1)

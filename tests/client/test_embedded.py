@@ -73,6 +73,8 @@ def test_mistakes_are_named(tmp_path):
         waystation.Broker(configuration=file)
     with pytest.raises(waystation.ConfigurationError, match="configuration="):
         waystation.Broker(file)
+    with pytest.raises(waystation.ConfigurationError, match="not a directory"):
+        waystation.Broker("tcp://127.0.0.1:0")
     with pytest.raises(waystation.ClosedError, match="until it is started"):
         waystation.connect(waystation.Broker().url)
 

@@ -181,6 +181,24 @@ def test_a_connection_that_will_not_come_back_fails_its_waiters(client, cable, n
         consumer.receive(20)
 
 
+def test_the_failover_timeout_ends_a_commit_that_has_no_connection(client, cable, name):
+    connection = client(f"failover:({cable.url})?timeout=50")
+    transaction = connection.transaction(timeout=20)
+    transaction.send(name, "x")
+    cable.cut()
+    wait_until(lambda: connection.connected_to is None, "the client notices")
+    with pytest.raises(waystation.TransactionRolledBackError, match="failover timeout of 50 ms"):
+        transaction.commit()
+
+
+def test_an_ack_after_a_reconnect_does_nothing_even_if_the_loop_has_been_left(roaming, cable, name):
+    fill(roaming, name, 1)
+    [message] = take(roaming.consume(name), 1)
+    reconnect(cable, roaming)
+    message.ack()
+    assert bodies(take(roaming.consume(name), 1)) == ["m0"]
+
+
 def test_with_no_broker_up_the_client_says_so_while_it_waits(caplog):
     url = f"tcp://127.0.0.1:{free_port()}"
     with pytest.raises(waystation.DeadlineError):

@@ -46,6 +46,9 @@ def test_a_script_that_never_closes_loses_nothing(connection, server, name):
         ("x", {"properties": {"when": object()}}, "type object"),
         ("x", {"properties": {"huge": 1 << 70}}, "out of range"),
         ("x", {"correlation_id": "c" * 70_000}, "65535"),
+        ("x", {"persistent": "false"}, "persistent must be"),
+        ("x", {"headers": {}}, "no option 'headers'"),
+        ("x", {"timeout": "5"}, "timeout must be"),
         ("x", {"reply_to": "topik://a"}, "not a destination"),
     ],
 )

@@ -64,6 +64,8 @@ def producer(
     piped = json_lines or lines
     if piped and (body is not None or threads > 1 or (json_lines and lines)):
         raise click.UsageError("--json and --lines go with no other source of messages, and with one thread")
+    if piped and sys.stdin is None:
+        raise click.UsageError("--json and --lines read standard input, which is closed")
     if count is None and not piped:
         count = 1000
     defaults = SendOptions(persistent=persistent, ttl=ttl_ms / 1000, group=group or None)

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import Final
 
+from waystation.client import arguments
 from waystation.client.errors import ConfigurationError
 from waystation.model import errors
 from waystation.model.body import bytes_message, map_message, text_message
@@ -31,7 +32,7 @@ def read_destination(text: str) -> Destination:
 
 
 def compose(
-    destination: str,
+    destination: object,
     body: object,
     *,
     properties: object = None,
@@ -44,14 +45,18 @@ def compose(
     correlation_id: object = None,
     reply_to: object = None,
     type: object = None,
+    **unknown: object,
 ) -> Message:
-    """The options are untyped so that a wrong one gets the same error from the compiled and the interpreted build."""
+    if unknown:
+        raise ConfigurationError(f"a message has no option {min(unknown)!r}; your own go in properties=")
+    if persistent not in (True, False):  # the text "false" would count as true
+        raise ConfigurationError(f"persistent must be True or False, not {persistent!r}")
     try:
         message = _with_body(body)
-        message.destination = read_destination(destination)
+        message.destination = read_destination(arguments.text("a destination", destination))
         message.timestamp = time.time_ns() // 1_000_000
         message.persistent = bool(persistent)
-        message.priority = _whole("priority", priority, 0, 9)
+        message.priority = arguments.whole("priority", priority, 0, 9)
         if ttl is not None and ttl != 0:
             message.expiration = message.timestamp + _milliseconds("ttl", ttl)
         if properties is not None or delay is not None:
@@ -63,7 +68,7 @@ def compose(
             group_sequence = values.pop("JMSXGroupSeq", group_sequence)
             message.encoded_properties = encode_map(values) if values else None
         message.group_id = _header("group", group)
-        message.group_sequence = _whole("group_sequence", group_sequence, -1, 0x7FFFFFFF)
+        message.group_sequence = arguments.whole("group_sequence", group_sequence, -1, 0x7FFFFFFF)
         message.correlation_id = _header("correlation_id", correlation_id)
         message.jms_type = _header("type", type)
         if reply_to is not None:
@@ -111,16 +116,9 @@ def _properties(given: object) -> dict[str, object]:
 def _header(name: str, value: object) -> str | None:
     if value is None:
         return None
-    if not isinstance(value, str):
-        raise ConfigurationError(f"{name} must be text, not {value.__class__.__name__}")
-    encode_header(value)
-    return value
-
-
-def _whole(name: str, value: object, lowest: int, highest: int) -> int:
-    if not (isinstance(value, int) and lowest <= value <= highest):
-        raise ConfigurationError(f"{name} must be a whole number from {lowest} to {highest}, not {value!r}")
-    return value
+    header = arguments.text(name, value)
+    encode_header(header)
+    return header
 
 
 def _milliseconds(name: str, seconds: object) -> int:

@@ -6,6 +6,7 @@ import contextlib
 import uuid
 from typing import TYPE_CHECKING, Unpack
 
+from waystation.client import arguments
 from waystation.client.consumer_options import describe_consumer
 from waystation.client.driver import Driver
 from waystation.client.engine import Engine
@@ -42,10 +43,10 @@ def make_driver(
     client_id: str | None,
     ssl_context: ssl.SSLContext | None,
 ) -> Driver:
-    settings = read_url(url)
-    settings.user = settings.user if user is None else user
-    settings.password = settings.password if password is None else password
-    settings.client_id = settings.client_id if client_id is None else client_id
+    settings = read_url(arguments.text("the URL", url))
+    settings.user = settings.user if user is None else arguments.text("user", user)
+    settings.password = settings.password if password is None else arguments.text("password", password)
+    settings.client_id = settings.client_id if client_id is None else arguments.text("client_id", client_id)
     if ssl_context is not None and not any(address.tls for address in settings.addresses):
         raise ConfigurationError("ssl_context was given, but the URL does not use ssl://")
     return kind(Engine(settings), ssl_context)
@@ -65,10 +66,10 @@ class ConnectionBase:
             return str(engine.failover.current) if engine.is_open() else None
 
     async def _open(self, timeout: float | None) -> None:
-        driver = self._driver
+        driver, deadline = self._driver, deadline_in(timeout)
         driver.start(self._close_at_exit)
         try:
-            if not await driver.wait(lambda: driver.engine.failover.has_connected, deadline_in(timeout)):
+            if not await driver.wait(lambda: driver.engine.failover.has_connected, deadline):
                 raise late(driver, f"no connection within {timeout} s")
         except BaseException:
             self._end()
@@ -81,7 +82,7 @@ class ConnectionBase:
         driver = self._driver
         message = prepare(driver, destination, body, options)
         if driver.engine.settings.use_async_send:
-            await self._unwaited._push(message, timeout)
+            await self._unwaited._push(message, arguments.checked_timeout(timeout))
             return str(message.message_id)
         return await send(driver, message, send_deadline(driver, timeout))
 
@@ -95,20 +96,22 @@ class ConnectionBase:
 
     async def _unsubscribe(self, durable: str, *, timeout: float | None = None) -> None:
         """Deletes a durable subscription, whose consumer must be closed, with the messages that it holds."""
+        deadline = deadline_in(timeout)
         with self._driver as engine:
             engine.check()
             engine.tidy()
-            command = RemoveSubscriptionInfo(engine.id, durable, engine.client_id)
+            command = RemoveSubscriptionInfo(engine.id, arguments.text("durable", durable), engine.client_id)
             check_encodable(command)
             request = engine.outbox.request(command, True)
-        await confirm(self._driver, request, deadline_in(timeout), "the removal of the subscription")
+        await confirm(self._driver, request, deadline, "the removal of the subscription")
 
     async def _temporary_queue(self, *, timeout: float | None = None) -> str:
         """Makes a queue that only this connection may consume, and that ends with it."""
+        deadline = deadline_in(timeout)
         with self._driver as engine:
             command = engine.add_temporary_queue()
             request = engine.outbox.request(command, True)
-        await confirm(self._driver, request, deadline_in(timeout), "the temporary queue")
+        await confirm(self._driver, request, deadline, "the temporary queue")
         return str(command.destination)
 
     async def _request(self, destination: str, body: Body, timeout: float | None, options: SendOptions) -> Delivery:

@@ -3,6 +3,7 @@
 from typing import Final
 from urllib.parse import parse_qsl
 
+from waystation.client import arguments
 from waystation.client.compose import read_destination
 from waystation.client.errors import ConfigurationError
 from waystation.client.outbox import check_encodable
@@ -30,9 +31,9 @@ def describe_consumer(
     browser: bool = False,
 ) -> ConsumerInfo:
     info = ConsumerInfo(
-        destination=read_destination(destination),
-        selector=selector or "",
-        subscription_name=durable,
+        destination=read_destination(arguments.text("a destination", destination)),
+        selector="" if selector is None else arguments.text("selector", selector),
+        subscription_name=None if durable is None else arguments.text("durable, a subscription's name,", durable),
         browser=browser,
         dispatch_async=settings.dispatch_async,
         exclusive=settings.exclusive_consumer and not browser,
@@ -44,7 +45,9 @@ def describe_consumer(
         raise ConfigurationError(f"a durable subscription needs a topic, such as topic://{info.destination.name}")
     if durable is not None and not (durable and settings.client_id):
         raise ConfigurationError("a durable subscription needs a name, and client_id= on the connection")
-    info.prefetch = _default_prefetch(settings, info) if prefetch is None else prefetch
+    info.prefetch = (
+        _default_prefetch(settings, info) if prefetch is None else arguments.whole("prefetch", prefetch, 0, 0x7FFFFFFF)
+    )
     for name, text in parse_qsl(destination.partition("?")[2], keep_blank_values=True):
         attribute = _DESTINATION_OPTIONS.get(name)
         if attribute is None:

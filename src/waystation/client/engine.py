@@ -187,8 +187,8 @@ class Engine:
     def subscribe(self, info: ConsumerInfo) -> Subscription:
         self.check()
         for old in self._subscriptions.values():
-            if old.abandoned and old.info.destination == info.destination and not info.browser:
-                old.closing = True  # or it would sit on messages that its successor is meant to get
+            if old.gives_way_to(info):
+                old.closing = True
         self.tidy()
         self._write_acks()  # or a browse would show what has just been acknowledged
         info.consumer_id = ConsumerId(self.id.value, 1, self.next_number())

@@ -63,7 +63,7 @@ class Failover:
         if every > 0 and (self._attempts == 1 or self._attempts % every == 0):
             log.warning("No broker answered attempt %d; still trying (%s)", self._attempts, self.causes())
         grown = self._delay_ms * settings.reconnect_delay_exponent if settings.use_exponential_back_off else 0.0
-        self._delay_ms = min(max(grown, settings.initial_reconnect_delay_ms, 1), settings.max_reconnect_delay_ms)
+        self._delay_ms = max(min(max(grown, settings.initial_reconnect_delay_ms), settings.max_reconnect_delay_ms), 1)
         self.dial_at = now + self._delay_ms / 1000
         return True
 

@@ -3,6 +3,7 @@
 import time
 from typing import Any, Unpack
 
+from waystation.client.arguments import checked_timeout
 from waystation.client.driver import Driver
 from waystation.client.errors import ConfigurationError, ProtocolError
 from waystation.client.sending import Body, SendOptions, deadline_in, late, prepare, send, send_deadline
@@ -98,7 +99,7 @@ class MessageBase:
     def _ack(self) -> None:
         """Removes this message, and no other, from the broker.
 
-        If the broker has taken the message back, as after a reconnect, this does nothing and the message comes again.
+        After a reconnect this does nothing, and the message comes again. Once its consumer is closed, it is an error.
         """
         with self._driver as engine:
             engine.ack(self._delivery)
@@ -107,6 +108,7 @@ class MessageBase:
         """Has the message delivered again after a delay; after the last retry it goes to the dead-letter queue."""
         with self._driver as engine:
             engine.check()
+            self._delivery.subscription.check_not_given_back(self._delivery)
             engine.reject(self._delivery, str(reason), retry, time.monotonic())
         self._driver.wake()
 
@@ -135,7 +137,7 @@ class ConsumerBase:
     def __init__(self, driver: Driver, subscription: Subscription, timeout: float | None) -> None:
         self._driver = driver
         self._subscription = subscription
-        self._timeout = timeout
+        self._timeout = checked_timeout(timeout)
 
     def __del__(self) -> None:
         # The consumer of a bare `for` loop must not go on fetching messages that nobody will take.

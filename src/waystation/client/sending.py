@@ -5,6 +5,7 @@ import time
 from collections.abc import Coroutine, Mapping
 from typing import Any, TypeAlias, TypedDict, TypeVar, Unpack
 
+from waystation.client.arguments import checked_timeout
 from waystation.client.compose import compose, compress
 from waystation.client.driver import Driver
 from waystation.client.errors import DeadlineError
@@ -32,7 +33,8 @@ class SendOptions(TypedDict, total=False):
 
 
 def deadline_in(timeout: float | None) -> float:
-    return math.inf if timeout is None else time.monotonic() + timeout
+    seconds = checked_timeout(timeout)
+    return math.inf if seconds is None else time.monotonic() + seconds
 
 
 def send_deadline(driver: Driver, timeout: float | None) -> float:
@@ -92,7 +94,7 @@ async def send(driver: Driver, message: Message, deadline: float) -> str:
 class PipelineBase:
     def __init__(self, driver: Driver, timeout: float | None) -> None:
         self._driver = driver
-        self._timeout = timeout
+        self._timeout = checked_timeout(timeout)
         self._batch = Batch()
 
     async def _send(self, destination: str, body: Body, **options: Unpack[SendOptions]) -> None:

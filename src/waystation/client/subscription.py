@@ -76,6 +76,7 @@ class Subscription:
         self._widened = 0  # how far we have stretched the broker's window for messages that are held
         self._pulling = False
         self._run: list[Delivery] = []  # consecutive acks that are still to be written, as one
+        self._given_back: set[int] = set()  # what the application held when the consumer closed
 
     def open(self) -> None:
         self._opening = self._outbox.request(self.info, False)
@@ -105,11 +106,25 @@ class Subscription:
             return self._claimed == 0
         return self.abandoned and len(self._held) == len(self._retries)
 
+    def gives_way_to(self, info: ConsumerInfo) -> bool:
+        """Whether this is an abandoned consumer that would sit on messages which a new one is meant to get."""
+        own = self.info
+        overlap = own.selector == info.selector or not (own.selector and info.selector)
+        return self.abandoned and own.destination == info.destination and overlap and not info.browser
+
+    def check_not_given_back(self, delivery: Delivery) -> None:
+        if delivery.state == STALE and delivery.index in self._given_back:
+            raise ClosedError(
+                f"{delivery.message.message_id} went back to the broker when its consumer closed, and comes again"
+            )
+
     def close(self, error: Error) -> None:
         self.write_acks()
         if self._opening is not None and self._opening.error is None and self._outbox.is_open:
             last = self._held[max(self._held)].message.message_id.broker_sequence if self._held else NOTHING_DELIVERED
             self.removal = self._outbox.request(RemoveInfo(self.info.consumer_id, last), False)
+        if self.info.destination.is_queue or self.info.subscription_name is not None:  # or nothing comes again
+            self._given_back.update(self._held)
         self.interrupt()
         self.error = self.error or error
 
@@ -171,6 +186,7 @@ class Subscription:
 
     def ack(self, delivery: Delivery) -> None:
         if delivery.state != HELD:
+            self.check_not_given_back(delivery)
             return
         self._settle(delivery)
         if self._run and not self._follows(self._run[-1], delivery):

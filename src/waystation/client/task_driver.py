@@ -9,6 +9,7 @@ from collections.abc import Callable
 
 from waystation.client.driver import Driver
 from waystation.client.engine import Engine
+from waystation.client.errors import ClosedError
 
 
 class TaskDriver(Driver):
@@ -19,6 +20,8 @@ class TaskDriver(Driver):
         self._waiters: dict[asyncio.Future[None], Callable[[], bool]] = {}
 
     async def wait(self, ready: Callable[[], bool], deadline: float) -> bool:
+        if self._poller_bell is None:
+            raise ClosedError("the connection is not open: write `await connect(...)` or `async with connect(...)`")
         loop = asyncio.get_running_loop()
         looked = False
         while True:

@@ -8,6 +8,7 @@ as Java does, would have ActiveMQ drop the messages as duplicates.
 import time
 from typing import Unpack
 
+from waystation.client.arguments import checked_timeout
 from waystation.client.driver import Driver
 from waystation.client.engine import Engine
 from waystation.client.errors import (
@@ -19,7 +20,7 @@ from waystation.client.errors import (
 )
 from waystation.client.outbox import Batch, Request
 from waystation.client.receiving import MessageBase
-from waystation.client.sending import Body, SendOptions, late, prepare, send_deadline
+from waystation.client.sending import Body, SendOptions, deadline_in, late, prepare, send_deadline
 from waystation.client.subscription import HELD, STALE, Delivery, Subscription
 from waystation.model.ids import LocalTransactionId
 from waystation.model.message import Message
@@ -29,7 +30,7 @@ from waystation.wire.openwire.commands import BEGIN, COMMIT_ONE_PHASE, ROLLBACK,
 class TransactionBase:
     def __init__(self, driver: Driver, timeout: float | None) -> None:
         self._driver = driver
-        self._timeout = timeout
+        self._timeout = checked_timeout(timeout)
         self._messages: list[Message] = []
         self._deliveries: list[Delivery] = []
         self._ended = False
@@ -45,6 +46,8 @@ class TransactionBase:
     def _ack(self, message: MessageBase) -> None:
         """Adds a received message, which is removed at the commit and rejected by a rollback."""
         self._check()
+        if not isinstance(message, MessageBase):  # such as the None of a `receive` that timed out
+            raise ConfigurationError(f"only a received message can be acknowledged, not {type(message).__name__}")
         delivery = message._delivery
         with self._driver:
             if message._driver is not self._driver or delivery.state not in (HELD, STALE):
@@ -93,8 +96,7 @@ class TransactionBase:
         driver = self._driver
         while self._commit_request is None:
             batch = Batch()
-            if not await driver.wait(driver.engine.is_open, deadline):
-                raise late(driver, "the deadline passed")
+            await self._await_connection(deadline)
             with driver as engine:
                 self._begin(engine, batch)
             # The broker would commit the rest if it had refused one message, so all are confirmed first.
@@ -112,6 +114,13 @@ class TransactionBase:
             raise Error("the connection was lost before the broker answered")
         if request.error is not None:
             raise request.error
+
+    async def _await_connection(self, deadline: float) -> None:
+        driver, outage_ms = self._driver, self._driver.engine.settings.outage_timeout_ms
+        limit = min(deadline, deadline_in(outage_ms / 1000 if outage_ms > 0 else None))
+        if not await driver.wait(driver.engine.is_open, limit):
+            cause = "the deadline" if limit == deadline else f"the failover timeout of {outage_ms} ms"
+            raise late(driver, f"{cause} passed")
 
     def _begin(self, engine: Engine, batch: Batch) -> None:
         self._check_deliveries()

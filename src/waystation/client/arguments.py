@@ -1,0 +1,24 @@
+"""Checks an application's arguments, so that a wrong one is named, and alike in both builds."""
+
+import math
+
+from waystation.client.errors import ConfigurationError
+
+
+def text(name: str, value: object) -> str:
+    if not isinstance(value, str):
+        raise ConfigurationError(f"{name} must be text, not {type(value).__name__}")
+    return value
+
+
+def whole(name: str, value: object, lowest: int, highest: int) -> int:
+    if not (isinstance(value, int) and lowest <= value <= highest):
+        raise ConfigurationError(f"{name} must be a whole number from {lowest} to {highest}, not {value!r}")
+    return value
+
+
+def checked_timeout(value: float | None) -> float | None:
+    """A negative one, as a caller's own arithmetic can leave, has simply run out."""
+    if value is not None and (not isinstance(value, (int, float)) or math.isnan(value)):
+        raise ConfigurationError(f"timeout must be a number of seconds or None, not {value!r}")
+    return value
