@@ -83,5 +83,6 @@ def _print(topology: Topology, findings: list[Finding], files: list[str], failed
 
 
 def _say(line: str) -> None:
-    """A file's name, or a value from the environment, need not be valid text."""
-    click.echo(line.encode("utf-8", "backslashreplace").decode())
+    """A file's name, or a value from the environment, need not be text that the terminal can show."""
+    encoding = sys.stdout.encoding
+    click.echo(line.encode(encoding, "backslashreplace").decode(encoding))

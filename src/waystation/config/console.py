@@ -78,7 +78,7 @@ def _address(beans: list[Node], path: Path, spring: Spring) -> Item:
     companion = path.with_suffix(".properties")  # where the newest ActiveMQ keeps the address
     if not address.values and os.path.exists(companion):
         try:
-            settings = read_properties(companion)
+            settings = read_properties(companion, spring.findings)
         except UnreadableError as error:
             spring.findings.error(address.place, str(error))
         else:
@@ -133,7 +133,7 @@ def _users(beans: list[Node], jetty: Path, place: Place, spring: Spring) -> tupl
 
 def _realm_users(path: Path, findings: Findings) -> list[User]:
     users = []
-    for name, entry in read_properties(path).items():
+    for name, entry in read_properties(path, findings).items():
         password, _, roles = entry.partition(",")
         if password.startswith(("OBF:", "MD5:", "CRYPT:")):
             findings.warning(

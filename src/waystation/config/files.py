@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import Final
 from urllib.parse import unquote
 
+from waystation.config.findings import Findings, Place
+
 MAX_FILE_BYTES: Final = 16 << 20
 
 _ENTRY: Final = re.compile(r"((?:\\.|[^\\=:\s])*)\s*[=:]?\s*(.*)", re.S)
@@ -49,7 +51,7 @@ def read_text(path: Path) -> str:
         raise UnreadableError(f"line {line} of {str(path)!r} is not UTF-8; save the file as UTF-8") from None
 
 
-def read_properties(path: Path) -> dict[str, str]:
+def read_properties(path: Path, findings: Findings) -> dict[str, str]:
     """A Java properties file. Unlike Java, it drops the spaces at the end of a line."""
     entries = {}
     pieces: list[str] = []
@@ -63,6 +65,8 @@ def read_properties(path: Path) -> dict[str, str]:
         assert match
         entries[_unescape(match[1])] = _unescape(match[2])
         pieces = []
+    if quoted := [name for name, value in entries.items() if len(value) > 1 and value[0] == value[-1] in "\"'"]:
+        findings.warning(Place(str(path)), f"the quotes around the value of {quoted[0]!r} are part of it, as in Java")
     return entries
 
 

@@ -100,7 +100,7 @@ class Spring:
         path = locate(resource, self.placeholders.conf)
         self.files.add(path)
         try:
-            self.placeholders.properties |= read_properties(path)
+            self.placeholders.properties |= read_properties(path, self.findings)
         except UnreadableError as error:
             self._unread(place, str(error))
 

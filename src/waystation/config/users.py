@@ -1,5 +1,6 @@
 """ActiveMQ's pairs of users and groups files."""
 
+import unicodedata
 from pathlib import Path
 
 from waystation.config import values
@@ -10,11 +11,16 @@ from waystation.model.settings.plugins import User
 
 def read_users(users_file: Path, groups_file: Path, findings: Findings, *, by_certificate: bool = False) -> list[User]:
     """Lines of `user=password` or `user=subject`, and of `group=user,user`. Raises UnreadableError."""
-    entries = read_properties(users_file)
+    entries = read_properties(users_file, findings)
     memberships: dict[str, set[str]] = {}
-    for group, members in read_properties(groups_file).items():
+    for group, members in read_properties(groups_file, findings).items():
         for member in values.words(members):
             memberships.setdefault(member, set()).add(group)
+    # A groups file often serves several users files, so only a near miss counts as a mistake.
+    roughly = {_roughly(name): name for name in entries}
+    for member in memberships:
+        if member not in entries and (meant := roughly.get(_roughly(member))):
+            findings.warning(Place(str(groups_file)), f"there is no user {member!r}; did you mean {meant!r}?")
     users = []
     for name, secret in entries.items():
         groups = frozenset(memberships.get(name, ()))
@@ -26,6 +32,10 @@ def read_users(users_file: Path, groups_file: Path, findings: Findings, *, by_ce
         except ValueError as error:
             findings.error(Place(str(users_file)), f"the user {name!r}: {error}")
     return users
+
+
+def _roughly(name: str) -> str:
+    return unicodedata.normalize("NFKC", name).casefold().strip("\"'.;")
 
 
 def _subject(text: str) -> str:
