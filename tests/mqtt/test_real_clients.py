@@ -51,6 +51,15 @@ def test_an_mqtt_5_client_is_told_that_its_version_is_not_served(server):
         assert client.welcome == "Unsupported protocol version"
 
 
+def test_a_listener_may_forbid_the_take_over_of_a_client_id(tmp_path):
+    with (
+        Listening(tmp_path / "broker", "mqtt", options="?allowLinkStealing=false").serving() as broker,
+        Paho(broker.ports["mqtt"], client_id="meter") as first,
+        Paho(broker.ports["mqtt"], client_id="meter") as second,
+    ):
+        assert (first.welcome, second.welcome) == ("Success", "Client identifier not valid")
+
+
 @pytest.mark.parametrize("version", ["mqttv31", "mqttv311"])
 def test_mosquitto_tools_use_retained_messages_and_a_persistent_session(server, name, version):
     def run(program, *arguments):

@@ -46,6 +46,7 @@ def read_listener(item: Item, findings: Findings) -> TransportConnector | None:
         port=uri.port,
         tls=first in ("ssl", "wss") or "ssl" in layers,
         wire_format=wire_format(options),
+        mqtt_link_stealing=options.get("allow_link_stealing", True),
     )
     if listener.need_client_auth and not listener.tls:
         findings.warning(place, "needClientAuth does nothing on a listener without TLS: anyone may connect")

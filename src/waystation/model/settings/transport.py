@@ -62,6 +62,8 @@ class TransportConnector:
     update_cluster_filter: tuple[str, ...] = ()
     """Regular expressions; a peer is named to clients if one matches its whole broker name."""
     allow_link_stealing: bool = False
+    mqtt_link_stealing: bool = True
+    """The same option, which for MQTT is on unless a file turns it off."""
     heart_beat_grace_multiplier: float = 2.0  # ActiveMQ's 1.0 drops STOMP clients that are merely punctual
     default_heart_beat_ms: tuple[int, int] = (0, 0)
     text_by_content_type: bool = False

@@ -129,7 +129,7 @@ class MqttConnection(Outlet):
             if packet.will is not None:
                 check_name(published_topic(packet.will.topic))
             encode_header(packet.client_id + packet.user)  # advisories carry both
-            client = self._broker.connect(info, self, self._settings.name, True)
+            client = self._broker.connect(info, self, self._settings.name, self._settings.mqtt_link_stealing)
         except RefusedError as error:
             self._reply(connack(_code_for(error)))
             raise PeerError(repr(str(error))) from None
