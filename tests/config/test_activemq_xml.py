@@ -181,6 +181,7 @@ MISTAKES = [
     ({"body": network("static:" * 50)}, "nested more than 8 deep"),
     ({"body": "<destinations>"}, "5: this is not well-formed XML"),
     ({"body": "<a>" * 10_000}, "4: this is not well-formed XML"),
+    ({"body": f'<destinations><queue name="{"a" * 70_000}"/></destinations>'}, "4: name: it has more than 8,192"),
     ({"beans": "<camelContext/>"}, "2: <camelContext> is not supported: Camel routes cannot run"),
     ({"beans": '<import resource="gone.xml"/>'}, "2: cannot read"),
     ({"uri": "tcp://a:1?x=1&y=2"}, "write & as &amp;"),

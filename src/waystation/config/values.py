@@ -11,6 +11,9 @@ from waystation.config.uri import Uri, parse_uri
 
 _BOOLEANS: Final = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("false", "no", "off", "0"), False)
 _SIZE: Final = re.compile(r"([0-9]{1,19})\s*(?:([kmgt])i?)?b?", re.I)
+MAX_NAME_LENGTH: Final = 8192
+"""In any characters, so many fit an OpenWire string."""
+
 _LONG_MAX: Final = 2**63 - 1
 
 
@@ -79,6 +82,8 @@ def size_or_none(text: str) -> int | None:
 def name(text: str) -> str:
     if not text:
         raise ValueError("it is empty")
+    if len(text) > MAX_NAME_LENGTH:
+        raise ValueError(f"it has more than {MAX_NAME_LENGTH:,} characters")
     return text
 
 
