@@ -1,6 +1,5 @@
 """Who may connect, and what they may do. Every protocol and every link goes through these two checks."""
 
-import hmac
 import re
 from typing import Final
 
@@ -104,4 +103,6 @@ def _grants(entry: AuthorizationEntry, right: str, user: User) -> bool:
 
 
 def _same(ours: str, theirs: str) -> bool:
+    import hmac  # it starts OpenSSL's digests, most of a megabyte
+
     return hmac.compare_digest(ours.encode("utf-8", "surrogatepass"), theirs.encode("utf-8", "surrogatepass"))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import logging
 from typing import TYPE_CHECKING, Final
 
@@ -40,6 +39,8 @@ def bridge_key(peer: str, opened_here: bool, connector: str) -> bytes:
 
 
 def digest(data: bytes) -> bytes:
+    import hashlib  # it starts OpenSSL's digests, which a broker with no links can spare
+
     return hashlib.blake2b(data, digest_size=12).hexdigest().encode()
 
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import random
 import socket
 import ssl
 from collections.abc import Callable
@@ -38,7 +37,7 @@ class SocketDialer(Dialer):
         attempt.add_done_callback(self._attempts.discard)
 
     def chance(self, choices: int) -> int:
-        return random.randrange(choices)
+        return int.from_bytes(os.urandom(4)) % choices
 
     def renew(self, stores: SslContext | None) -> None:
         """For the links that are dialled from now on."""

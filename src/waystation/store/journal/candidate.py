@@ -1,6 +1,5 @@
 """From standby to master: follow, fence the old master, read its log to the end, and record where it was cut."""
 
-import hashlib
 import logging
 from typing import Final
 
@@ -54,7 +53,7 @@ def fence(disk: Disk) -> i64:
 
 
 def make_marker(entropy: str) -> i64:
-    return int.from_bytes(hashlib.sha256(entropy.encode()).digest()[:8], "little") >> 2
+    return int(entropy, 16) % (1 << 62)
 
 
 def start_segment(disk: Disk, space: Space, segment: Segment, capacity: i64) -> File:
@@ -139,7 +138,7 @@ class Candidate:
         return False
 
     def promote(self, runner: Runner, identity: str, entropy: str) -> Journal:
-        """`identity` is for a store that has none yet. `entropy` is any random text, and stays secret."""
+        """`identity` is for a store that has none yet. `entropy` is random hexadecimal digits, and stays secret."""
         disk = self._disk
         follower = self._follower
         contents = follower.contents
