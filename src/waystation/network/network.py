@@ -13,6 +13,7 @@ from waystation.model.settings.network import NetworkConnector, Peer
 from waystation.model.settings.transport import Endpoint
 from waystation.model.structure import Structure
 from waystation.network.activemq.link import ActiveMqLink
+from waystation.network.activemq.replay import turn_away_replayed_bridge
 from waystation.network.arrivals import Arrivals
 from waystation.network.bridges import Bridges
 from waystation.network.connector_text import read_connector
@@ -140,7 +141,7 @@ class Network:
             if self._admits(channel, command):
                 ActiveMqLink(self, channel, command, _terms(command.network_properties), False).accept()
             return True
-        return False
+        return turn_away_replayed_bridge(channel, command)
 
     def _admits(self, channel: Channel, peer: BrokerInfo) -> bool:
         if not peer.broker_id.value or max(len(peer.broker_id.value), len(peer.name), len(peer.url)) > _MAX_NAME_LENGTH:

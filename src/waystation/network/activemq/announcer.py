@@ -41,34 +41,63 @@ class Announcer:
                 info = DestinationInfo(None, route.destination, operation, 0, route.path[:-1])
                 self._send(destination_topic(route.destination), info)
             else:
-                self._announce_consumers(route)
+                self._announce_consumers(route, afresh)
         link = self._link
         if afresh and link.terms.connector.sync_durable_subs and link.channel.format.version >= _DURABLE_SYNC_VERSION:
             durables = [each[0] for each in self._announced.values() if each[0].subscription_name is not None]
             link.channel.write(BrokerSubscriptionInfo(self._broker.id, self._broker.name, tuple(durables[:32767])))
 
-    def _announce_consumers(self, route: Route) -> None:
+    def _announce_consumers(self, route: Route, afresh: bool) -> None:
         topic = advisory_topic("Consumer", route.destination)
         if not (route.destination.is_temporary or any(each.overlaps(topic) for each in self._topics)):
             return
         # Without conduits ActiveMQ shares a queue by consumer, and would send a topic message once for each.
         one_by_one = route.destination.is_queue and not self._link.terms.connector.conduit_subscriptions
         wanted = 0 if route.withdrawn else route.count if one_by_one else 1
-        infos = self._announced.setdefault(route.key(), [])
-        while len(infos) < wanted:
-            infos.append(self._describe(route))
-            self._send(topic, infos[-1])
-        while len(infos) > wanted:
-            info = infos.pop()
-            self._send(topic, RemoveInfo(info.consumer_id))
-            if info.subscription_name is not None:
-                self._send(topic, RemoveSubscriptionInfo(None, info.subscription_name, info.client_id))
-        if not infos:
-            del self._announced[route.key()]
+        before = self._announced.pop(route.key(), [])
+        # A consumer's path decides how far ActiveMQ passes it on. For a topic it would only join the old conduit.
+        current = not route.destination.is_queue or all(_describes(info, route) for info in before[:1])
+        kept = before[:wanted] if current else []
+        fresh = [self._describe(route) for _ in range(wanted - len(kept))]
+        riders = self._riders(route) if len(before) != wanted and not afresh else []
+        for info in riders:
+            self._withdraw(info)
+        for info in fresh:
+            self._introduce(info)
+        for info in before[len(kept) :]:
+            self._withdraw(info)
+        for info in riders:
+            info.consumer_id = self._new_id()
+            self._introduce(info)
+        if wanted:
+            self._announced[route.key()] = kept + fresh
+
+    def _riders(self, route: Route) -> list[ConsumerInfo]:
+        """The plain subscribers that must be announced anew when this durable one comes or goes.
+
+        A conduit is as durable as its first member, and ends with the last of that kind whoever else is in it.
+        """
+        if not (route.is_durable() and self._link.terms.connector.conduit_subscriptions):
+            return []
+        plain = [infos[0] for infos in self._announced.values() if infos[0].subscription_name is None]
+        conduits = [info.destination for info in plain if info.destination.overlaps(route.destination)]
+        return [info for info in plain if any(each.overlaps(info.destination) for each in conduits)]
+
+    def _introduce(self, info: ConsumerInfo) -> None:
+        self._send(advisory_topic("Consumer", info.destination), info)
+
+    def _withdraw(self, info: ConsumerInfo) -> None:
+        topic = advisory_topic("Consumer", info.destination)
+        self._send(topic, RemoveInfo(info.consumer_id))
+        if info.subscription_name is not None:
+            self._send(topic, RemoveSubscriptionInfo(None, info.subscription_name, info.client_id))
+
+    def _new_id(self) -> ConsumerId:
+        self._made += 1
+        return ConsumerId(self._connection, 1, self._made)
 
     def _describe(self, route: Route) -> ConsumerInfo:
-        self._made += 1
-        info = ConsumerInfo(ConsumerId(self._connection, 1, self._made), route.destination, 1000)
+        info = ConsumerInfo(self._new_id(), route.destination, 1000)
         info.selector, info.exclusive, info.broker_path = route.selector, route.exclusive, route.path[:-1]
         info.network_subscription = len(route.path) > 1
         info.client_id = f"waystation-{self._broker.name}"
@@ -84,3 +113,7 @@ class Announcer:
             self._link.channel.write(message)
         else:
             self._link.channel.write(MessageDispatch(self._subscriber.consumer_id, topic, message))
+
+
+def _describes(info: ConsumerInfo, route: Route) -> bool:
+    return (info.broker_path, info.exclusive) == (route.path[:-1], route.exclusive)

@@ -21,6 +21,7 @@ from waystation.model.message import Message
 from waystation.model.structure import Command, Failure, Structure
 from waystation.network.activemq.announcer import Announcer
 from waystation.network.activemq.remote_consumers import RemoteConsumers
+from waystation.network.activemq.waiting_room import WaitingRoom
 from waystation.network.addressing import Addressing
 from waystation.network.advertiser import Advertiser
 from waystation.network.connector_text import describe
@@ -46,7 +47,6 @@ if TYPE_CHECKING:
 
 _DEADLINE_MS: Final = 5000
 """For the peer's login, and for its last confirmations."""
-_ROOM_RETRY_MS: Final = 100
 _ADVISORY_PREFETCH: Final = 1000
 
 
@@ -61,9 +61,8 @@ class ActiveMqLink(Link):
         self._flights: dict[int, tuple[Stream, Entry, bool]] = {}
         self._consumers: RemoteConsumers | None = None
         self._announcer: Announcer | None = None
-        self._held: Message | None = None
+        self._waiting = WaitingRoom(self.broker, channel, self._take)
         self._farewell = ""
-        self._retry = Alarm(self.broker.clock, self._offer_held)
         self._deadline = Alarm(self.broker.clock, self._hang_up)
 
     def open(self) -> None:
@@ -161,19 +160,8 @@ class ActiveMqLink(Link):
         if objection is not None or not self.receives:
             failure = Failure(SecurityError("").java_class, objection or "The link is one-way")
             self.channel.write(ExceptionResponse(message.command_id, failure))
-        elif self.broker.shortage(message) is not None:
-            self._held = message  # ActiveMQ's bridge knows no refusal, short of giving up the link
-            self.channel.stall()
-            self._retry.set(_ROOM_RETRY_MS)
         else:
-            self._take(message)
-
-    def _offer_held(self) -> None:
-        message, self._held = self._held, None
-        if message is not None and not self.channel.closed:
-            self._on_message(message)
-            if self._held is None:
-                self.channel.resume()
+            self._waiting.offer(message)
 
     def _take(self, message: Message) -> None:
         assert self.bridge is not None

@@ -53,8 +53,10 @@ class RemoteConsumers:
     def synchronise(self, durables: tuple[ConsumerInfo, ...]) -> None:
         """For `syncDurableSubs`. ActiveMQ lists only those of `dynamicallyIncludedDestinations`."""
         listed = {_name(info) for info in durables}
+        mirror = f"_{self._link.broker.name}_inbound_"  # in the client id of what ActiveMQ keeps for this broker
         for info in durables:
-            self.on_advisory(info)
+            if mirror not in info.client_id:
+                self.on_advisory(info)
         for name, info in list(self._infos.items()):
             covered = any(pattern.matches(info.destination) for pattern in self._link.terms.dynamic)
             if info.subscription_name is not None and covered and name not in listed:
@@ -115,7 +117,8 @@ class RemoteConsumers:
 def _name(info: ConsumerInfo) -> bytes:
     if info.subscription_name is None:
         return info.consumer_id.raw
-    return _durable_name(info.client_id, info.subscription_name)
+    # Not every client names itself here, and then two subscriptions of one name must not replace each other.
+    return _durable_name(info.client_id or f"{info.destination}\n{info.selector}", info.subscription_name)
 
 
 def _durable_name(client_id: str, subscription: str) -> bytes:
