@@ -1,0 +1,85 @@
+"""The steps of docs/migration.md, on a broker that has an ActiveMQ and a Waystation for neighbours."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+from tests.mixed.helpers import END, await_demand, until_end
+from tests.support.brokers import start_all
+from tests.support.configuration import bridge, shared_store
+from tests.support.jms import TRANSACTED, destination, numbered, texts
+from tests.support.ports import free_port
+
+GUIDE = (Path(__file__).parents[2] / "docs/migration.md").read_text(encoding="utf-8")
+NEW_STORE, DRAIN_FILE = re.findall(r"```xml\n(.*?)```", GUIDE, re.S)
+(SUBSCRIBE,) = re.findall(r"```python\n(.*?)```", GUIDE, re.S)
+NEWS = "topic://news"
+
+
+def archive(client):
+    return client.session.createDurableSubscriber(destination(NEWS), "everything")
+
+
+def test_broker_is_replaced_in_place_and_nothing_is_lost_or_repeated(real, new_broker, connect, client, name):
+    old, new, south = new_broker("east", reference=True), new_broker("new"), new_broker("south")
+    folder, store = old.folder, shared_store(old.folder / "data/kahadb")
+    start_all(old.configure(store + bridge(real, duplex=True)), south.configure(bridge(old, duplex=True)))
+    reader, neighbours = client(old, client_id="archive"), [client(real), client(south)]
+    archive(reader).close()
+    visitor = client(old, TRANSACTED)
+    consumer = visitor.consumer(f"{name}.imported")
+    for neighbour in neighbours:
+        await_demand(neighbour, reader)
+    neighbours[0].send(f"{name}.imported", ["from a neighbour"])
+    assert texts(consumer, 1) == ["from a neighbour"]
+    visitor.close()
+    backlog, loader = numbered(1500), client(old, TRANSACTED)
+    loader.send(name, backlog)
+    loader.send("ActiveMQ.DLQ", ["dead"])
+    loader.send(NEWS, ["before"])
+    loader.session.commit()
+    application = connect(f"failover:({old.url})?maxReconnectDelay=100")
+
+    # 1. Check the file.
+    new.config.write_text(old.config.read_text().replace(store, NEW_STORE))
+    new.name, new.folder, new.port, new.url, new.management_port = (
+        "east",
+        folder,
+        old.port,
+        old.url,
+        old.management_port,
+    )
+    subprocess.run([sys.executable, "-m", "waystation", "check", new.config], cwd=folder, check=True)
+
+    # 2. Make the durable subscriptions again.
+    subprocess.run([sys.executable, "-c", SUBSCRIBE], cwd=folder, check=True)
+
+    # 3. Switch.
+    old.stop()
+    for neighbour, text in zip(neighbours, ("from west", "from south"), strict=True):
+        neighbour.send(NEWS, [text])
+    new.start()
+    application.send(NEWS, ["after"])
+
+    # 4. Drain the old store.
+    old.port = free_port()
+    old.url = f"tcp://127.0.0.1:{old.port}"
+    old.config.write_text(
+        DRAIN_FILE.replace("tcp://127.0.0.1:61616", new.url).replace("tcp://127.0.0.1:61716", old.url)
+    )
+    old.start()
+    for queue, size in {name: 1500, f"{name}.imported": 1, "ActiveMQ.DLQ": 1}.items():
+        new.await_queue(queue, QueueSize=size)
+    assert texts(archive(client(old, client_id="archive")), 1) == ["before"]
+
+    # 5. Retire ActiveMQ.
+    old.stop()
+    application.send(name, [END])
+    assert until_end(client(south).consumer(name)) == backlog
+    assert texts(client(real).consumer(f"{name}.imported"), 1) == ["from a neighbour"]
+    subscriber = archive(client(new, client_id="archive"))
+    assert sorted(texts(subscriber, 3)) == ["after", "from south", "from west"]
+    application.send(NEWS, [END])
+    assert until_end(subscriber) == []
+    assert "link with 'east' (connector 'NC') is up: native" in south.logged()
