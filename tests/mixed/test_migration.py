@@ -83,3 +83,12 @@ def test_broker_is_replaced_in_place_and_nothing_is_lost_or_repeated(real, new_b
     application.send(NEWS, [END])
     assert until_end(subscriber) == []
     assert "link with 'east' (connector 'NC') is up: native" in south.logged()
+
+
+def test_the_same_connector_drains_waystation_into_activemq(real, ours, client, name):
+    client(ours.start()).send(name, numbered(10))
+    ours.stop()
+    connectors = re.findall(r"<networkConnectors>.*</networkConnectors>", DRAIN_FILE, re.S)[0]
+    ours.configure(connectors.replace("tcp://127.0.0.1:61616", real.url)).start()
+    real.await_queue(name, QueueSize=10)
+    ours.await_queue(name, QueueSize=0)
