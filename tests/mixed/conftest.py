@@ -7,6 +7,7 @@ from tests.support.brokers import ActiveMq
 from tests.support.configuration import connector, policy
 from tests.support.ports import free_port
 
+SMALL = policy('memoryLimit="100kb"', "<pendingQueuePolicy><vmQueueCursor/></pendingQueuePolicy>", 'queue="small.&gt;"')
 SYNCED = listing("dynamicallyIncludedDestinations", "topic://synced.>", "queue://probe.>")
 CONNECTORS = {
     "one-way": ("{}", "", {}),
@@ -31,8 +32,7 @@ class Real(ActiveMq):
             )
             for kind, (uri, inner, options) in CONNECTORS.items()
         ]
-        small = policy('memoryLimit="100kb"', on='queue="small.&gt;"')
-        self.configure(f"{small}<networkConnectors>{''.join(connectors)}</networkConnectors>")
+        self.configure(f"{SMALL}<networkConnectors>{''.join(connectors)}</networkConnectors>")
 
     def dial(self, broker, kind, body=""):
         """Configures the broker to listen where the connector of this kind leads."""

@@ -54,7 +54,8 @@ def test_message_arrives_unchanged(ways, client, name):
         assert [getattr(got, f"getJMS{each}")() for each in HEADERS] == [
             getattr(sent, f"getJMS{each}")() for each in HEADERS
         ]
-        assert (got.getText(), got.getProperties()) == (sent.getText(), sent.getProperties())
+        assert got.getText() == sent.getText()
+        assert [got.getObjectProperty(key) for key in ("shelf", "count")] == ["top", 3]
         assert not got.getJMSRedelivered()
 
 

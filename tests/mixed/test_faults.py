@@ -2,14 +2,14 @@
 
 import pytest
 
+from tests.mixed.conftest import SMALL
 from tests.mixed.helpers import END, await_demand, durable, durable_subscriptions, listing, until_end
 from tests.support.brokers import start_all
-from tests.support.configuration import bridge, policy
+from tests.support.configuration import bridge
 from tests.support.jms import TRANSACTED, numbered, texts
 from tests.support.waiting import wait_until
 
 TEN = numbered(10)
-SMALL = policy('memoryLimit="100kb"', "<pendingQueuePolicy><vmQueueCursor/></pendingQueuePolicy>", 'queue="small.&gt;"')
 
 
 def login(password):
@@ -39,6 +39,7 @@ def test_killed_activemq_loses_nothing_in_either_direction(new_broker, ours, cab
     victim = new_broker("victim", reference=True)
     cable, topic = cable_to(victim), f"topic://{name}"
     start_all(victim, ours.configure(bridge(cable, duplex=True)))
+    await_demand(client(ours), client(victim))  # ActiveMQ tells only of subscribers that are online
     for near, far in ((ours, victim), (victim, ours)):
         reader = client(far, client_id="reader")
         durable(reader, f"{topic}.{near.name}").close()
@@ -90,19 +91,19 @@ def test_duplex_bridge_that_activemq_reconnects_with_failover_works_both_ways_ag
 
 @pytest.mark.parametrize("full", ["ours", "real"])
 def test_full_queue_holds_up_no_other_and_loses_nothing(real, ours, client, name, full):
-    queue, sent = f"small.{name}", [f"{number} {'.' * 10_000}" for number in range(40)]
+    queue, sent = f"small.{name}", [f"{number} {'.' * 10_000}" for number in range(15)]
     real.dial(ours, "duplex", SMALL).start()
     source, target = (real, ours) if full == "ours" else (ours, real)
     hoarder = client(target, TRANSACTED)
     hoarder.consumer(queue)
     senders = client(source), client(source)
     await_demand(senders[1], client(target))
-    senders[0].send(queue, sent[:15], persistent=False)
+    senders[0].send(queue, sent, persistent=False)
     await_demand(senders[1], client(target))
     await_demand(client(target), senders[1])
     assert target.queue(queue)["QueueSize"] < 15
     hoarder.close()
-    assert sorted(texts(client(target).consumer(queue), 15)) == sorted(sent[:15])
+    assert sorted(texts(client(target).consumer(queue), 15)) == sorted(sent)
 
 
 def test_sync_durable_subs_finds_an_older_subscription_and_ends_a_stale_one(real, ours, client, name):

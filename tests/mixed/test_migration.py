@@ -43,13 +43,8 @@ def test_broker_is_replaced_in_place_and_nothing_is_lost_or_repeated(real, new_b
 
     # 1. Check the file.
     new.config.write_text(old.config.read_text().replace(store, NEW_STORE))
-    new.name, new.folder, new.port, new.url, new.management_port = (
-        "east",
-        folder,
-        old.port,
-        old.url,
-        old.management_port,
-    )
+    for shared in ("name", "folder", "port", "url", "management_port", "console_url"):
+        setattr(new, shared, getattr(old, shared))
     subprocess.run([sys.executable, "-m", "waystation", "check", new.config], cwd=folder, check=True)
 
     # 2. Make the durable subscriptions again.

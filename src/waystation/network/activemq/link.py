@@ -62,6 +62,7 @@ class ActiveMqLink(Link):
         self._consumers: RemoteConsumers | None = None
         self._announcer: Announcer | None = None
         self._waiting = WaitingRoom(self.broker, channel, self._take)
+        self._early_durables: BrokerSubscriptionInfo | None = None
         self._farewell = ""
         self._deadline = Alarm(self.broker.clock, self._hang_up)
 
@@ -128,6 +129,7 @@ class ActiveMqLink(Link):
 
     def _log_in(self, command: Structure) -> None:
         if isinstance(command, BrokerSubscriptionInfo):
+            self._early_durables = command  # it comes before the login, and counts only after it
             return
         if not isinstance(command, ConnectionInfo):
             raise PeerError(f"expected a ConnectionInfo, found a {type(command).__name__}")
@@ -138,6 +140,9 @@ class ActiveMqLink(Link):
             self.channel.close(str(error))
             return
         self._begin()
+        durables, self._early_durables = self._early_durables, None
+        if durables is not None:
+            self.on_command(durables)
 
     # Demand.
 
