@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.mixed.helpers import QUICK_RETRY, listing
+from tests.mixed.helpers import QUICK_RETRY, listing, quick_store
 from tests.support.brokers import ActiveMq
 from tests.support.configuration import connector, policy
 from tests.support.ports import free_port
@@ -32,7 +32,7 @@ class Real(ActiveMq):
             )
             for kind, (uri, inner, options) in CONNECTORS.items()
         ]
-        self.configure(f"{SMALL}<networkConnectors>{''.join(connectors)}</networkConnectors>")
+        self.configure(f"{quick_store(self.data)}{SMALL}<networkConnectors>{''.join(connectors)}</networkConnectors>")
 
     def dial(self, broker, kind, body=""):
         """Configures the broker to listen where the connector of this kind leads."""

@@ -2,6 +2,7 @@
 
 import uuid
 
+from tests.support.configuration import shared_store
 from tests.support.jms import destination, take
 
 QUICK_RETRY = "initialReconnectDelay=200&useExponentialBackOff=false"
@@ -13,6 +14,11 @@ def listing(element, *names):
     members = [name.replace(">", "&gt;").split("://") for name in names]
     entries = "".join(f'<{kind} physicalName="{name}"/>' for kind, name in members)
     return f"<{element}>{entries}</{element}>"
+
+
+def quick_store(directory):
+    """For an ActiveMQ, which would otherwise sync each acknowledgement. A killed process loses nothing by it."""
+    return shared_store(directory).replace("/>", ' journalDiskSyncStrategy="never"/>')
 
 
 def await_demand(sender, receiver):
@@ -51,7 +57,7 @@ def ask(requester, responder, name):
 
 
 def durable_subscriptions(activemq, topic):
-    """Whether ActiveMQ keeps messages of this topic for anyone."""
+    """Those that have the topic in their name, as a bridge's do."""
     mbean = f"org.apache.activemq:type=Broker,brokerName={activemq.name}"
     names = activemq._read(mbean, ["DurableTopicSubscribers", "InactiveDurableTopicSubscribers"])
     return [str(each) for listed in names.values() for each in listed if topic.removeprefix("topic://") in str(each)]

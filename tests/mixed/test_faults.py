@@ -2,11 +2,12 @@
 
 import pytest
 
-from tests.mixed.conftest import SMALL
+from tests.mixed.conftest import SMALL, SYNCED
 from tests.mixed.helpers import END, await_demand, durable, durable_subscriptions, listing, until_end
 from tests.support.brokers import start_all
 from tests.support.configuration import bridge
 from tests.support.jms import TRANSACTED, numbered, texts
+from tests.support.ports import free_port
 from tests.support.waiting import wait_until
 
 TEN = numbered(10)
@@ -127,10 +128,13 @@ def test_sync_durable_subs_finds_an_older_subscription_and_ends_a_stale_one(real
     assert real._read(topic, ["EnqueueCount"]) == {"EnqueueCount": 0}, "our own subscription was taken for ActiveMQ's"
 
     ours.stop()
-    real.dial(ours, "one-way").start()
+    ours.port = free_port()
+    ours.url = f"tcp://127.0.0.1:{ours.port}"
+    ours.configure().start()
     client(ours, client_id=name).session.unsubscribe("subscription")
     ours.stop()
-    real.dial(ours, "synced").start()
+    # ActiveMQ looks for stale ones on a link that it opened only after a restart.
+    ours.configure(bridge(real, inner=SYNCED, name="synced", duplex=True, syncDurableSubs=True)).start()
     wait_until(lambda: not durable_subscriptions(real, mine), "ActiveMQ drops the subscription that ended meanwhile")
 
 

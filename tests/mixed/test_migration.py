@@ -5,9 +5,9 @@ import subprocess
 import sys
 from pathlib import Path
 
-from tests.mixed.helpers import END, await_demand, until_end
+from tests.mixed.helpers import END, await_demand, quick_store, until_end
 from tests.support.brokers import start_all
-from tests.support.configuration import bridge, shared_store
+from tests.support.configuration import bridge
 from tests.support.jms import TRANSACTED, destination, numbered, texts
 from tests.support.ports import free_port
 
@@ -23,7 +23,7 @@ def archive(client):
 
 def test_broker_is_replaced_in_place_and_nothing_is_lost_or_repeated(real, new_broker, connect, client, name):
     old, new, south = new_broker("east", reference=True), new_broker("new"), new_broker("south")
-    folder, store = old.folder, shared_store(old.folder / "data/kahadb")
+    folder, store = old.folder, quick_store(old.folder / "data/kahadb")
     start_all(old.configure(store + bridge(real, duplex=True)), south.configure(bridge(old, duplex=True)))
     reader, neighbours = client(old, client_id="archive"), [client(real), client(south)]
     archive(reader).close()
@@ -70,8 +70,10 @@ def test_broker_is_replaced_in_place_and_nothing_is_lost_or_repeated(real, new_b
 
     # 5. Retire ActiveMQ.
     old.stop()
+    worker = client(south).consumer(name)
+    assert texts(worker, 1500) == backlog
     application.send(name, [END])
-    assert until_end(client(south).consumer(name)) == backlog
+    assert until_end(worker) == []
     assert texts(client(real).consumer(f"{name}.imported"), 1) == ["from a neighbour"]
     subscriber = archive(client(new, client_id="archive"))
     assert sorted(texts(subscriber, 3)) == ["after", "from south", "from west"]
