@@ -1,4 +1,4 @@
-"""The steps of docs/migration.md, on a broker that has an ActiveMQ and a Waystation for neighbours."""
+"""The steps of docs/migration.md, on a broker that has an ActiveMQ and two Waystations for neighbours."""
 
 import re
 import subprocess
@@ -23,9 +23,10 @@ def archive(client):
 
 def test_broker_is_replaced_in_place_and_nothing_is_lost_or_repeated(real, new_broker, connect, client, name):
     old, new, south = new_broker("east", reference=True), new_broker("new"), new_broker("south")
+    north = new_broker("north")
     folder, store = old.folder, quick_store(old.folder / "data/kahadb")
-    start_all(old.configure(store + bridge(real, duplex=True)), south.configure(bridge(old, duplex=True)))
-    reader, neighbours = client(old, client_id="archive"), [client(real), client(south)]
+    start_all(old.configure(store + bridge(real, north, duplex=True)), north, south.configure(bridge(old, duplex=True)))
+    reader, neighbours = client(old, client_id="archive"), [client(real), client(north), client(south)]
     archive(reader).close()
     visitor = client(old, TRANSACTED)
     consumer = visitor.consumer(f"{name}.imported")
@@ -52,7 +53,7 @@ def test_broker_is_replaced_in_place_and_nothing_is_lost_or_repeated(real, new_b
 
     # 3. Switch.
     old.stop()
-    for neighbour, text in zip(neighbours, ("from west", "from south"), strict=True):
+    for neighbour, text in zip(neighbours, ("from west", "from north", "from south"), strict=True):
         neighbour.send(NEWS, [text])
     new.start()
     application.send(NEWS, ["after"])
@@ -76,7 +77,7 @@ def test_broker_is_replaced_in_place_and_nothing_is_lost_or_repeated(real, new_b
     assert until_end(worker) == []
     assert texts(client(real).consumer(f"{name}.imported"), 1) == ["from a neighbour"]
     subscriber = archive(client(new, client_id="archive"))
-    assert sorted(texts(subscriber, 3)) == ["after", "from south", "from west"]
+    assert sorted(texts(subscriber, 4)) == ["after", "from north", "from south", "from west"]
     application.send(NEWS, [END])
     assert until_end(subscriber) == []
     assert "link with 'east' (connector 'NC') is up: native" in south.logged()

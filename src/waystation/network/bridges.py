@@ -105,7 +105,7 @@ class Bridges:
                 old.peer_url,
                 new.peer_url,
             )
-        elif (old.peer_url, old.opened_here, old.terms.name) == (new.peer_url, new.opened_here, new.terms.name):
+        elif (old.opened_here, old.terms.name) == (new.opened_here, new.terms.name) and _same_place(old, new):
             self._succeed(old, new, new_id)
 
     def _succeed(self, old: Bridge, new: Bridge, new_id: BrokerId) -> None:
@@ -128,3 +128,17 @@ class Bridges:
             idle = [each for each in self.all.values() if each.link is None and not (each.routes or each.pins.entries)]
             if idle:
                 self.forget(min(idle, key=lambda each: each.since_ms))
+
+
+def _same_place(old: Bridge, new: Bridge) -> bool:
+    """ActiveMQ gives a host name where we give the address as written, so across a migration the URLs may differ."""
+    if old.peer_url == new.peer_url or old.is_activemq() == new.is_activemq():
+        return old.peer_url == new.peer_url
+    if old.opened_here:
+        return old.address == new.address
+    same_host = old.address.rpartition(":")[0] == new.address.rpartition(":")[0]
+    return same_host and _port(old.peer_url) == _port(new.peer_url)
+
+
+def _port(url: str) -> str:
+    return url.partition("?")[0].rpartition(":")[2].rstrip("/")
