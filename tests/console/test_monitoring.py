@@ -1,13 +1,17 @@
 """The XML feeds, metrics, health probes and the JMX port."""
 
+import re
 import socket
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
+import yaml
 from lxml import etree
 from prometheus_client.parser import text_string_to_metric_families
 
+import waystation
 from tests.console.web import HOSTILE, Web
 from tests.support.configuration import shared_store
 from tests.support.ports import free_port
@@ -84,3 +88,14 @@ def test_a_broker_starts_without_the_web_libraries():
     heavy = "{'aiohttp', 'jinja2', 'prometheus_client'} & sys.modules.keys()"
     code = f"import sys, waystation.cli.run, waystation.server.console; print({heavy})"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+def test_the_manual_lists_every_metric_and_its_alerts_use_no_other(chain, open_on, name):
+    open_on(chain[0]).send(name, "one")
+    with waystation.connect(chain[0].url, client_id=name) as client:
+        client.consume(f"topic://{name}", durable="kept").close()
+    served = {each.name for each in samples(Web(chain[0])) if each.name.startswith("waystation_")}
+    manual = (Path(__file__).parents[2] / "docs/monitoring.md").read_text()
+    assert {each for each in served if f"`{each.removeprefix('waystation_')}`" not in manual} == set()
+    (group,) = yaml.safe_load(re.findall(r"```yaml\n(groups:.*?)```", manual, re.S)[0])["groups"]
+    assert set() < {each for rule in group["rules"] for each in re.findall(r"waystation_\w+", rule["expr"])} <= served

@@ -59,8 +59,9 @@ def test_a_rebound_name_is_refused_and_a_remapped_port_is_not(web):
     assert web.get("/api/status", Host="localhost:18161").status == 200
 
 
-def test_a_listener_on_the_network_takes_any_name_until_some_are_listed():
+def test_a_listener_on_the_network_takes_any_name_from_a_monitor_until_some_are_listed():
     assert Door((), "0.0.0.0", "box").admits_host("mq.example")
+    assert not Door((), "0.0.0.0", "box").admits_host("mq.example", browser=True)
     listed = Door((), "0.0.0.0", "box", frozenset({"mq.example"}))
     hosts = ["MQ.example.:80", "box", "[::1]:1", "192.0.2.1", "other.example", "x@localhost", "["]
     assert [listed.admits_host(each) for each in hosts] == [True] * 4 + [False] * 3

@@ -8,7 +8,8 @@ import sys
 import pytest
 
 import waystation
-from tests.deploy.containers import DEPLOY, DOCKERFILE, Container, compose_config, containers_of
+from tests.console.web import Web
+from tests.deploy.containers import DEPLOY, DOCKERFILE, PASSWORD, Container, compose_config, containers_of
 from tests.support.needs import need_program
 
 UNIT = (DEPLOY / "waystation.service").read_text()
@@ -30,6 +31,10 @@ def test_the_compose_pair_is_healthy_and_takes_over(running, tmp_path):
     one.start()
     two.start(wait=False).await_log("standing by")
     assert (one.is_healthy(), two.is_healthy()) == (True, True)
+    remapped = {"Host": "localhost:8162", "Origin": "http://localhost:8162", "User_Agent": "Mozilla/5.0"}
+    admin = Web(one, f"admin:{PASSWORD}")
+    assert admin.ask("POST", "/api/message/greetings", "hello", **remapped).status == 200
+    assert Web(two, admin.login).get("/", **remapped).status == 200
     with waystation.connect(f"failover:({one.url},{two.url})", timeout=30) as connection:
         connection.send("orders", "kept")
         one.kill()

@@ -55,10 +55,10 @@ class Door:
                 found = user
         return found
 
-    def admits_host(self, header: str) -> bool:
-        """A listener on the network goes by names that we cannot know, so it takes any until some are listed."""
+    def admits_host(self, header: str, browser: bool = False) -> bool:
+        """On the network, monitors come by names that we cannot know. Only browsers are victims of a rebound one."""
         host = _host_name(header)
-        return self._is_own(host) or host in self.names or not (self.names or is_loopback(self.listener))
+        return self._is_own(host) or host in self.names or not (browser or self.names or is_loopback(self.listener))
 
     def is_local(self, peer: str, headers: Mapping[str, str]) -> bool:
         """Whether a request was made on this machine, and not passed on by a proxy or a rebound name."""

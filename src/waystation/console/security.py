@@ -9,7 +9,7 @@ from typing import Final
 from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
 
-from waystation.console.logins import Door, Failures, is_admin, is_same_origin, is_stock
+from waystation.console.logins import Door, Failures, is_admin, is_browser, is_same_origin, is_stock
 from waystation.model.settings.plugins import User
 
 log: Final = logging.getLogger("waystation.console")
@@ -68,7 +68,7 @@ def audit(request: web.Request, deed: str) -> None:
 
 
 def _log_in(request: web.Request, door: Door, failures: Failures) -> User:
-    if not door.admits_host(request.headers.get("Host", "localhost")):
+    if not door.admits_host(request.headers.get("Host", "localhost"), is_browser(request.headers)):
         raise web.HTTPForbidden(text="The console does not go by this Host. List it in WAYSTATION_CONSOLE_HOSTS.\n")
     scheme, _, token = request.headers.get("Authorization", "").partition(" ")
     try:
