@@ -1,8 +1,10 @@
 """Broker processes on a disk that fails, fills, or holds something else."""
 
 import re
+import socket
 import subprocess
 import sys
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
@@ -10,6 +12,7 @@ import pytest
 import waystation
 from tests.failover.helpers import held, send
 from tests.support.configuration import shared_store
+from tests.support.needs import need_program
 from tests.support.waiting import wait_until
 
 # Fails one sync when told to. As on Linux, a second try would succeed.
@@ -57,14 +60,19 @@ def purge(broker, _count):
     assert broker.jolokia(type="exec", mbean=queue, operation="purge")["status"] == 200
 
 
-@pytest.mark.parametrize("empty", [consume, purge])
-@pytest.mark.parametrize("squeezed", [False, True], ids=["by the journal", "by another program"])
-def test_full_disk_refuses_sends_and_emptying_a_queue_makes_room(new_broker, directory, squeezed, empty):
+def on_small_disk(broker, directory, script='exec "$@"'):
+    """The script starts the broker, on a disk of 8 MiB."""
     if subprocess.run([*OWN_MOUNTS, "true"], check=False).returncode:
         pytest.skip("needs user namespaces, to mount a small disk")
     directory.mkdir()
-    broker = new_broker().configure(shared_store(directory) + FAIL_IF_FULL)
-    broker.launcher = [*OWN_MOUNTS, "sh", "-c", 'mount -t tmpfs -o size=8m disk "$0" && exec "$@"', directory]
+    broker.launcher = [*OWN_MOUNTS, "sh", "-c", f'mount -t tmpfs -o size=8m disk "$0" && {script}', directory]
+    return broker.configure(shared_store(directory) + FAIL_IF_FULL)
+
+
+@pytest.mark.parametrize("empty", [consume, purge])
+@pytest.mark.parametrize("squeezed", [False, True], ids=["by the journal", "by another program"])
+def test_full_disk_refuses_sends_and_emptying_a_queue_makes_room(new_broker, directory, squeezed, empty):
+    broker = on_small_disk(new_broker(), directory)
     body, sent = "x" * 20_000, 0
 
     def accepted():
@@ -86,6 +94,28 @@ def test_full_disk_refuses_sends_and_emptying_a_queue_makes_room(new_broker, dir
         empty(broker, sent)
         wait_until(accepted, "there is room again")
     assert len(held(broker)) == 1
+
+
+def test_send_that_the_disk_cannot_hold_leaves_a_store_that_serves(new_broker, directory):
+    broker = on_small_disk(new_broker(), directory, '"$@" || exec "$@"')
+    send(broker.start(), "before")
+    with pytest.raises((waystation.ConnectionFailedError, waystation.RefusedError)):
+        send(broker, "x" * 10_000_000)
+    send(broker.await_listening(), "after")
+    assert held(broker) == ["before", "after"]
+
+
+def test_journal_goes_on_when_connections_have_taken_every_file_descriptor(new_broker, directory):
+    broker = new_broker().configure(shared_store(directory))
+    broker.launcher = [need_program("prlimit", "util-linux"), "--nofile=100:100"]
+    with waystation.connect(broker.start().url) as client, ExitStack() as crowd:
+        client.send("work", "first")
+        for _ in range(120):
+            last = crowd.enter_context(socket.create_connection(("127.0.0.1", broker.port), 30))
+        assert last.recv(1) == b"", "there was no descriptor for it"
+        for _ in range(60):  # several segments, and more than a queue keeps in memory
+            client.send("work", "x" * 100_000)
+        assert len(list(client.browse("work"))) == 61
 
 
 def test_real_kahadb_is_refused_untouched_and_drains_over_the_manual_s_bridge(new_broker, directory):

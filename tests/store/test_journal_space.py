@@ -89,6 +89,17 @@ def test_full_store_can_be_consumed_and_then_takes_messages_again(cause, size, r
     assert recovered(volume.after_power_loss()) in work.allowed
 
 
+def test_batch_that_crosses_the_limit_may_be_many_segments_long():
+    work = Workload(Volume(capacity_bytes=1 << 20), segment_bytes=8192).take_over()
+    while not work.store.full:
+        work.add(4000)
+        work.flush()
+        work.seat.runner.settle()
+    work.add(80_000)
+    work.flush()
+    assert work.store.durable_batch == work.store.open_batch - 1
+
+
 def test_standby_changes_nothing_and_catches_up_after_falling_behind():
     volume = Volume()
     work = Workload(volume).take_over()

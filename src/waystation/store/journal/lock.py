@@ -3,7 +3,7 @@
 import fcntl
 import os
 
-from waystation.store.journal.os_disk import FILE_MODE
+from waystation.store.journal.os_disk import open_descriptor
 
 LOCK_NAME = "lock"
 
@@ -16,7 +16,7 @@ class FileLock:
     def try_acquire(self, create: bool = True, shared: bool = False) -> bool:
         """Opens the file anew each time, since it may have been deleted and made again."""
         if self._descriptor < 0:
-            descriptor = os.open(self.path, os.O_RDWR | (os.O_CREAT if create else 0), FILE_MODE)
+            descriptor = open_descriptor(self.path, os.O_RDWR | (os.O_CREAT if create else 0))
             try:
                 fcntl.flock(descriptor, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
             except OSError as error:

@@ -8,6 +8,7 @@ from typing import Final
 
 from mypy_extensions import i64
 
+from waystation.store.journal.descriptors import with_descriptor
 from waystation.store.journal.disk import Disk, File
 
 _JOIN_LIMIT_BYTES: Final = 16384
@@ -15,7 +16,11 @@ _JOIN_LIMIT_BYTES: Final = 16384
 
 _MAX_PIECES: Final = 1024
 _MAX_READ_BYTES: Final = 1 << 30
-FILE_MODE: Final = 0o660
+_FILE_MODE: Final = 0o660
+
+
+def open_descriptor(path: str, flags: int) -> int:
+    return with_descriptor(lambda: os.open(path, flags, _FILE_MODE))
 
 
 class OsFile(File):
@@ -93,16 +98,16 @@ class OsDisk(Disk):
             parent.sync()
 
     def names(self) -> list[str]:
-        return os.listdir(self.path)
+        return with_descriptor(lambda: os.listdir(self.path))
 
     def exists(self, name: str) -> bool:
         return os.access(self._prefix + name, os.F_OK)
 
     def open(self, name: str, writable: bool = False) -> File:
-        return OsFile(os.open(self._prefix + name, os.O_RDWR if writable else os.O_RDONLY))
+        return OsFile(open_descriptor(self._prefix + name, os.O_RDWR if writable else os.O_RDONLY))
 
     def create(self, name: str) -> File:
-        return OsFile(os.open(self._prefix + name, os.O_RDWR | os.O_CREAT | os.O_EXCL, FILE_MODE))
+        return OsFile(open_descriptor(self._prefix + name, os.O_RDWR | os.O_CREAT | os.O_EXCL))
 
     def rename(self, old: str, new: str) -> None:
         os.rename(self._prefix + old, self._prefix + new)
@@ -112,7 +117,7 @@ class OsDisk(Disk):
             os.unlink(self._prefix + name)
 
     def sync(self) -> None:
-        descriptor = os.open(self.path, os.O_RDONLY)
+        descriptor = open_descriptor(self.path, os.O_RDONLY)
         try:
             os.fsync(descriptor)
         finally:

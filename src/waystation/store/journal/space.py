@@ -14,6 +14,8 @@ log: Final = logging.getLogger(__name__)
 _MIN_SEGMENT_BYTES: Final = 4096
 _MAX_SEGMENT_BYTES: Final = 1 << 30
 _GRAIN_BYTES: Final = 4096
+_MAX_MARGIN_BYTES: Final = 1 << 30
+"""An eighth of the room, up to this, stays free: the batch that crosses the limit may be a large transaction."""
 
 
 def is_out_of_room(error: OSError) -> bool:
@@ -50,7 +52,8 @@ class Space:
         self.segment_bytes = segment_bytes
         # Enough to compact a half-empty segment, write a checkpoint, and remove each message in a frame of its own.
         self._wanted_reserve_bytes = segment_bytes // 2 + 3 * checkpoint_bytes + 2 * _GRAIN_BYTES
-        self.limit_bytes = max(0, min(allowed, room - self._wanted_reserve_bytes - 2 * segment_bytes))
+        margin = max(2 * segment_bytes, min(room // 8, _MAX_MARGIN_BYTES))
+        self.limit_bytes = max(0, min(allowed, room - self._wanted_reserve_bytes - margin))
         self.headroom_bytes = free + self._reserve_bytes // 2
         self._set_short(self._refused or free < max(0, self._wanted_reserve_bytes - self._reserve_bytes) + _GRAIN_BYTES)
 
@@ -96,12 +99,18 @@ class Space:
         return True
 
     def write(self, file: File, offset: i64, pieces: list[bytes], size: i64) -> None:
+        """Appends. What does not fit leaves nothing behind, and spares the reserve, or no master could start."""
         while True:
             try:
                 file.write(offset, pieces, size)
                 return
             except OSError as error:
-                if not self.make_room(error, size):
+                if not is_out_of_room(error):
+                    raise
+                missing = offset + size - file.size() - self._disk.free_bytes()
+                too_large = missing > max(self._reserve_bytes // 2, _GRAIN_BYTES)
+                if too_large or not self.make_room(error, missing if missing > 0 else size):
+                    file.resize(offset)
                     raise
 
     def create(self, name: str) -> File:
