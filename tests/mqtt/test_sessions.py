@@ -3,6 +3,8 @@ import pytest
 from tests.core.support import Rig, numbered
 from tests.mqtt.device import PUBACK, PUBCOMP, PUBREC, PUBREL, SUBACK, Device, publish, unsubscribe
 from waystation.model.errors import StoreError
+from waystation.model.settings.policy import PolicyEntry
+from waystation.protocols.mqtt.service import service_of
 from waystation.protocols.mqtt.session import MAX_IN_FLIGHT
 
 
@@ -95,6 +97,36 @@ def test_a_qos_2_delivery_resumes_at_the_step_it_had_reached(rig, interrupt):
     assert resume(rig).wire.written == b"\x20\x02\x01\x00"
 
 
+@pytest.fixture
+def crowded():
+    """A topic with room for one unacknowledged message, which is taken."""
+    rig = Rig(policies=(PolicyEntry(memory_only=True, memory_limit_bytes=1),))
+    reader = Device(rig).subscribe("t", 1)
+    Device(rig).publish("t", b"filler", 1)
+    return rig, reader
+
+
+def test_a_qos_2_publish_that_waited_for_room_when_its_connection_ended_is_delivered_once(crowded):
+    rig, reader = crowded
+    resume(rig, "sender").publish("t", b"once", 2, 7).vanish()
+    reader.step(PUBACK, 1)
+    sender = resume(rig, "sender").publish("t", b"once", 2, 7, again=True)
+    reader.step(PUBACK, 2)
+    assert (reader.payloads, sender.ids(PUBREC)) == ([b"filler", b"once"], [7])
+
+
+def test_a_qos_2_publish_that_is_retried_while_it_waits_for_room_is_delivered_once(crowded):
+    rig, reader = crowded
+    sender = resume(rig, "sender").publish("t", b"a", 2, 1).publish("t", b"b", 2, 2).publish("t", b"c", 2, 3)
+    sender.publish("t", b"a", 2, 1, again=True).publish("t", b"b", 2, 2, again=True)
+    reader.step(PUBACK, 1)
+    sender.publish("t", b"a", 2, 1, again=True).step(PUBREL, 1)
+    reader.step(PUBACK, 2)
+    sender.step(PUBREL, 2)
+    reader.step(PUBACK, 3).step(PUBACK, 4)
+    assert (reader.payloads, set(sender.ids(PUBREC))) == ([b"filler", b"a", b"b", b"c"], {1, 2, 3})
+
+
 def test_a_subscriber_that_does_not_acknowledge_is_sent_a_bounded_number(rig):
     reader = Device(rig).subscribe("t", 1)
     Device(rig).feed(b"".join(publish("t", text.encode(), 1) for text in numbered(MAX_IN_FLIGHT + 5)))
@@ -124,6 +156,23 @@ def test_an_abandoned_session_ends_with_its_durable_subscription():
     rig.wait(6000)
     assert stored(rig) == {}
     assert not resume(rig).session_present
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+def test_an_abandoned_session_with_no_durable_subscription_ends_too(restarts):
+    rig = Rig(offline_durable_subscriber_timeout_ms=5000)
+    resume(rig, "idle").vanish()
+    resume(rig, "live").subscribe("t", 0).publish("t", b"x", 2).vanish()
+    resume(rig, "back").vanish()
+    if restarts:
+        rig.crash()
+        service_of(rig.broker)  # as a listener does when it opens
+    rig.wait(1000)
+    resume(rig, "back")
+    rig.wait(3000)
+    assert len(stored(rig)) == 4
+    rig.wait(3000)
+    assert list(stored(rig)) == [b"mqtt/filters/back"]
 
 
 def test_a_session_stored_in_format_1_is_read(rig):

@@ -1,9 +1,10 @@
 import pytest
 
-from tests.core.support import START_MS
-from tests.mqtt.device import SUBACK, UNSUBACK, Device, cut_packets, unsubscribe
+from tests.core.support import START_MS, Rig
+from tests.mqtt.device import PUBACK, SUBACK, UNSUBACK, Device, cut_packets, subscribe, unsubscribe
 from waystation.model.destination import topic
 from waystation.model.message import BYTES
+from waystation.model.settings.policy import PolicyEntry, SystemUsage
 
 TOPICS = ["a", "a/b", "a/b/c", "x/b", "a.b", "/a", "a/", "a//c", "a/*", "a/>", "$SYS/b"]
 ODD_TOPICS = ["a?b=c", "a b", "/", "//", "é/\U0001f600", "a/%2C", "ID:1", "queue://a"]
@@ -111,3 +112,41 @@ def test_jms_clients_retain_and_read_retained_messages(rig):
     assert rig.connect().consume("topic://t").texts == []
     rig.wait(1000)
     assert Device(rig).subscribe("t").payloads == []
+
+
+def test_a_retained_message_that_cannot_be_stored_is_not_acknowledged(rig):
+    Device(rig).publish("t", b"stored", 1, retain=True)
+    rig.store.full = True
+    sender = Device(rig).publish("t", b"no room", 1, retain=True)
+    assert (sender.heard(PUBACK), sender.wire.closed) == ([], True)
+    assert Device(rig).subscribe("t").payloads == [b"stored"]
+    assert Device(rig).publish("t", b"", 1, retain=True).ids(PUBACK) == [1]
+    assert Device(rig).subscribe("t").payloads == []
+
+
+def test_a_will_is_published_and_retained_while_the_store_is_full(rig):
+    rig.store.full = True
+    Device(rig, will=("status", b"gone", 1, True)).vanish()
+    assert Device(rig).subscribe("status").payloads == [b"gone"]
+
+
+def test_retained_messages_stop_at_the_memory_limit_when_the_disk_is_full():
+    rig = Rig(usage=SystemUsage(memory_limit_bytes=50_000))
+    rig.store.full = rig.spool.full = True
+    sender = Device(rig)
+    for number in range(20):
+        sender.publish(f"t/{number}", bytes(10_000), retain=True)
+    assert 0 < rig.broker.storage.memory_bytes < 65_000
+
+
+def test_copies_of_retained_messages_stop_at_the_subscriptions_limit(caplog):
+    rig = Rig(policies=(PolicyEntry(memory_only=True, memory_limit_bytes=30_000),))
+    for number in range(20):
+        Device(rig).publish(f"t/{number}", bytes(10_000), retain=True)
+    assert len(Device(rig).subscribe("t/#").payloads) == 3
+    assert "memoryLimit" in caplog.text
+
+
+def test_a_filter_that_is_repeated_does_not_pile_up_copies_that_are_still_waiting(rig):
+    Device(rig).publish("t", b"x", retain=True)
+    assert Device(rig).feed(subscribe([("#", 0)] * 50) * 3).payloads == [b"x"]

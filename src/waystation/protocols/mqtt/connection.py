@@ -60,6 +60,8 @@ class MqttConnection(Outlet):
         self._line: deque[Publish] = deque()
         """Behind a PUBLISH that found no room. Other packets go on: the client's own acknowledgements may make room."""
         self._line_bytes: i64 = 0
+        self._unanswered: set[int] = set()
+        """The ids of the QoS 2 messages that wait for room."""
         self._leaving = False
         self._subscribing = False
         self._turned_away = False
@@ -150,6 +152,8 @@ class MqttConnection(Outlet):
     def _serve(self, login: _Login, packet: Packet) -> None:
         kind, session = packet.kind, login.session
         if isinstance(packet, Publish):
+            if packet.qos == 2 and not self._admit_once(login, packet):
+                return
             if login.client.held_bytes:
                 self._queue_up(packet)
             else:
@@ -205,10 +209,17 @@ class MqttConnection(Outlet):
         message.timestamp = self.turn.clock.now_ms
         return message
 
-    def _publish(self, login: _Login, packet: Publish) -> None:
-        if packet.qos == 2 and int(packet.packet_id) in login.session.received:
+    def _admit_once(self, login: _Login, packet: Publish) -> bool:
+        """A repeat must be known as it arrives: by the time that it left the line, a PUBREL could have freed its id."""
+        packet_id = int(packet.packet_id)
+        if packet_id in login.session.received:
             self._conclude(login, packet, None)
-            return
+            return False
+        new = packet_id not in self._unanswered
+        self._unanswered.add(packet_id)
+        return new
+
+    def _publish(self, login: _Login, packet: Publish) -> None:
         try:
             message = self._message_of(login, packet)
             sent = login.client.send(message)
@@ -227,6 +238,7 @@ class MqttConnection(Outlet):
                 self.close("MQTT has no other way to refuse a message")
         elif packet.qos:
             if packet.qos == 2:
+                self._unanswered.discard(int(packet.packet_id))
                 login.session.received.add(int(packet.packet_id))
                 login.session.note_flights(True)
             self.hold(self.turn.written_batch)
@@ -270,8 +282,8 @@ class MqttConnection(Outlet):
     def _publish_will(self, login: _Login, will: Publish) -> None:
         try:
             message = self._message_of(login, will)
+            message.persistent = message.persistent and not self._broker.storage.store.full
             if not login.client.send(message):  # there is nobody left to hold back
-                message.persistent = message.persistent and not self._broker.storage.store.full
                 login.client.accept(message)
         except RefusedError as error:
             self._note_refusal("a will", error)

@@ -50,7 +50,8 @@ def topic_name(destination: Destination) -> str:
 
 def to_message(packet: Publish) -> Message:
     message = bytes_message(packet.payload)
-    message.persistent = packet.qos > 0
+    # A client sends again what was not acknowledged, so flow control must not keep that once the client is gone.
+    message.persistent = message.response_required = packet.qos > 0
     qos = int(packet.qos)
     message.encoded_properties = encode_map({QOS: qos, RETAIN: True}) if packet.retain else _QOS_ALONE[qos]
     return message

@@ -1,17 +1,22 @@
 """What all the MQTT connections of one broker share, whichever listener they came in on."""
 
 from waystation.core.broker import Broker
+from waystation.core.client import Client
 from waystation.core.consumer import Consumer
 from waystation.core.observer import Observer
 from waystation.core.topic import TopicSubscription
 from waystation.protocols.mqtt.retained import Retained
-from waystation.protocols.mqtt.session import note_durable_removed
+from waystation.protocols.mqtt.session import Absences, note_durable_removed
 
 
 class MqttService(Observer):
     def __init__(self, broker: Broker) -> None:
         self._broker = broker
         self.retained = Retained(broker)
+        self._absences = Absences(broker)
+
+    def on_client(self, client: Client, added: bool) -> None:
+        self._absences.note(client.info.client_id, not added)
 
     def on_consumer(self, consumer: Consumer, added: bool) -> None:
         if added and consumer.info.retroactive:

@@ -6,12 +6,14 @@ a step wholly or not told the client of it.
 """
 
 import struct
+from collections import OrderedDict
 from typing import Final
 
 from mypy_extensions import i64
 
 from waystation.core.broker import Broker
 from waystation.core.consumer import Consumer
+from waystation.model.clock import Alarm
 from waystation.model.errors import StoreError
 from waystation.model.ids import MessageId
 from waystation.model.properties import decode_map, encode_map
@@ -162,6 +164,40 @@ class Session(Job):
             self._broker.storage.put(key, _FORMAT + b"".join(rows), False)
         else:
             self._broker.storage.delete(key)
+
+
+class Absences:
+    """Applies `offlineDurableSubscriberTimeout` to the sessions that have no durable subscription to end with."""
+
+    def __init__(self, broker: Broker) -> None:
+        self._broker = broker
+        self._since_ms: OrderedDict[str, int] = OrderedDict()
+        self._alarm = Alarm(broker.clock, self._end_overdue)
+        if broker.settings.offline_durable_subscriber_timeout_ms is not None:
+            for name in broker.storage.records(_FILTERS_KEY):
+                self.note(name.decode("utf-8", "surrogatepass"), True)
+
+    def note(self, client_id: str, away: bool) -> None:
+        broker = self._broker
+        self._since_ms.pop(client_id, None)
+        timeout_ms = broker.settings.offline_durable_subscriber_timeout_ms
+        if away and timeout_ms is not None and _key(_FILTERS_KEY, client_id) in broker.storage.store.records():
+            self._since_ms[client_id] = int(broker.clock.ticks_ms)
+            self._alarm.set(timeout_ms)
+
+    def _end_overdue(self) -> None:
+        broker = self._broker
+        timeout_ms = broker.settings.offline_durable_subscriber_timeout_ms
+        while self._since_ms and timeout_ms is not None:
+            client_id, since_ms = next(iter(self._since_ms.items()))
+            left_ms = since_ms + timeout_ms - int(broker.clock.ticks_ms)
+            if left_ms > 0:
+                self._alarm.set(left_ms)
+                return
+            del self._since_ms[client_id]
+            filters = _load_filters(broker, client_id) or {}
+            if not any((client_id, each.durable_name) in broker.subscriptions.durable for each in filters.values()):
+                _discard(broker, client_id, {})
 
 
 def note_durable_removed(broker: Broker, client_id: str, name: str) -> None:

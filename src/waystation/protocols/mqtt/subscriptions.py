@@ -86,6 +86,8 @@ class Subscriptions:
         self._session = session
         self._retained = retained
         self._consumers: dict[str, Consumer] = {}
+        self._offered_before: dict[str, int] = {}
+        """By filter, a number above those of its last copies of retained messages."""
         self._made = 0
 
     def restore(self) -> None:
@@ -105,10 +107,11 @@ class Subscriptions:
             terms = None
         if terms is None:
             terms = Filter(qos, f"{_QOS_NAMES[qos]}:{text}" if durable else None)
-        if text in self._consumers:
-            self._retained.offer(self._consumers[text])
-        else:
+        if text not in self._consumers:
             self._consume(text, terms, True)
+        elif not self._has_copies_waiting(text):
+            self._retained.offer(self._consumers[text])
+        self._offered_before[text] = int(self._client.broker.storage.next_number())
         terms.qos = qos
         session.filters[text] = terms
         session.note_filters()
@@ -116,6 +119,7 @@ class Subscriptions:
     def remove(self, text: str) -> None:
         client, session = self._client, self._session
         consumer = self._consumers.pop(text, None)
+        self._offered_before.pop(text, None)
         if consumer is not None and not consumer.closed:
             client.remove_consumers([consumer], DELIVERY_UNKNOWN)
         terms = session.filters.pop(text, None)
@@ -129,6 +133,12 @@ class Subscriptions:
         for consumer in self._consumers.values():
             if isinstance(consumer.sink, _Deliverer):
                 consumer.sink.settle()
+
+    def _has_copies_waiting(self, text: str) -> bool:
+        """Or else each few bytes of a repeated filter would cost a copy of every retained message."""
+        subscription = self._consumers[text].topic_subscription
+        oldest = None if subscription is None else subscription.queue.backlog.oldest_ready()
+        return oldest is not None and int(oldest.number) < self._offered_before.get(text, 0)
 
     def _consume(self, text: str, terms: Filter, retroactive: bool) -> None:
         client = self._client
