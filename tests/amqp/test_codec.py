@@ -83,8 +83,8 @@ def test_proton_reads_what_we_write_and_we_read_its_own_encoding(value):
         (-2, -2),
         (proton.char("é"), Scalar(t.CHAR, 0xE9)),
         (uuid.UUID(int=7), Scalar(t.UUID, (7).to_bytes(16))),
-        (proton.Array(proton.UNDESCRIBED, proton.Data.LONG, 1, 2), t.Array([1, 2], b"")),
-        (proton.Array(proton.ulong(9), proton.Data.STRING, "a"), t.Array([Described(9, "a")], b"")),
+        (proton.Array(proton.UNDESCRIBED, proton.Data.LONG, 1, 2), t.Array([1, 2], 0xE0, b"")),
+        (proton.Array(proton.ulong(9), proton.Data.STRING, "a"), t.Array([Described(9, "a")], 0xE0, b"")),
     ],
 )
 def test_protons_types_are_ours(theirs, ours):

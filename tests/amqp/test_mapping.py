@@ -1,5 +1,7 @@
 """AMQP messages stay as they are among AMQP clients, and follow the JMS mapping to and from the others."""
 
+import struct
+import tracemalloc
 import uuid
 
 import proton
@@ -23,7 +25,8 @@ from waystation.protocols.amqp.to_jms import read_message
 from waystation.protocols.payload import utf8_message
 from waystation.wire.amqp import composites as c
 from waystation.wire.amqp.encoder import encode
-from waystation.wire.amqp.types import Described, symbol
+from waystation.wire.amqp.sections import Sections
+from waystation.wire.amqp.types import AmqpError, Described, symbol
 
 
 def as_jms(data):
@@ -137,6 +140,26 @@ def test_a_body_that_jms_has_no_form_for_is_the_encoded_message():
     assert (message.properties(), decoded(message.content).body) == ({"JMS_AMQP_NATIVE": True}, 1.5)
     message.data_structure = None  # as when ActiveMQ made it
     assert decoded(write_message(message, START_MS)).body == 1.5
+
+
+def test_the_sections_of_a_body_share_one_allowance_of_values():
+    nulls = bytes.fromhex("005376 c00501 e002ff40")  # a list with an array of 255 members that take no bytes
+    sections = Sections(nulls * 100)
+    with pytest.raises(AmqpError, match="more values"):
+        sections.body_values()
+
+
+def test_nested_arrays_do_not_each_copy_what_they_hold():
+    size = 1 << 20
+    value = struct.pack(">BI", 0xB0, size) + bytes(size)
+    for _ in range(30):
+        value = struct.pack(">BII", 0xF0, len(value) + 4, 1) + value
+    tracemalloc.start()
+    try:
+        as_jms(b"\0\x53\x77" + value)
+        assert tracemalloc.get_traced_memory()[1] < 10 * size
+    finally:
+        tracemalloc.stop()
 
 
 def test_jms_bodies_become_amqp_bodies():

@@ -180,3 +180,20 @@ def test_a_link_needs_a_target(rig):
     peer = Peer(rig)
     peer.say(c.ATTACH, "name", uint(0), False, None, None, Described(c.SOURCE, []))
     assert peer.detached_with() == "amqp:invalid-field"
+
+
+def test_a_consumers_options_are_no_part_of_the_name_for_a_sender_either(rig):
+    peer, address = Peer(rig), "orders?consumer.exclusive=true"
+    link = peer.receiver(address)
+    peer.send(peer.sender(address), "direct")
+    peer.send(peer.sender(None), encoded("relayed", address=address))
+    peer.send(peer.sender("queue:// orders "), "padded")
+    assert peer.bodies(link) == ["direct", "relayed", "padded"]
+
+
+@pytest.mark.parametrize("fields", [{"address": "x" * 100_000}, {"subject": "x" * 60_000}], ids=["to", "subject"])
+def test_large_headers_count_against_a_memory_limit(fields):
+    peer = Peer(Rig(policies=(PolicyEntry(memory_only=True, memory_limit_bytes=50_000),)))
+    link = peer.sender("orders")
+    peer.send(link, encoded("fills it", **fields))
+    assert peer.outcome(peer.send(link, "waits")) is None

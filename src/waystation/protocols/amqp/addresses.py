@@ -21,10 +21,15 @@ _CAPABILITIES: Final = {
 
 
 def destination_at(address: str, kind: int) -> Destination:
-    """A prefix such as `topic://` decides, and `kind` where there is none."""
+    """A prefix such as `topic://` decides, and `kind` where there is none.
+
+    A JMS application uses one destination object to send and to receive, so any address may have a consumer's options.
+    """
     if len(address) > 4 * MAX_NAME_LENGTH:
         raise InvalidDestinationError(f"An address may have {4 * MAX_NAME_LENGTH} characters")
-    return parse_destination(address, kind)
+    written = parse_destination(address.partition("?")[0].strip(), kind)
+    name = written.name.strip()
+    return written if name == written.name else Destination(written.kind, name)
 
 
 def kind_by_capability(capabilities: list[object]) -> int:

@@ -23,8 +23,9 @@ def keep(message: Message, data: bytes, start: int, cut_from: int, cut_to: int) 
     carrier.message_id = MessageId(message.message_id.producer, message.message_id.sequence)
     carrier.expiration, carrier.user_id = message.expiration, message.user_id
     opening: bytes = _OPENING.pack(_VERSION, cut_from - start if cut_to > cut_from else -1)
-    carrier.content = opening + data[start:cut_from] + data[cut_to:]
+    kept = carrier.content = opening + data[start:cut_from] + data[cut_to:]
     message.data_structure = carrier
+    message.excess_bytes = len(kept)
 
 
 def recover(message: Message) -> list[bytes] | None:

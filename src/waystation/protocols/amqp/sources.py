@@ -30,9 +30,9 @@ def read_source(link: Link, source: Fields | None, info: ConsumerInfo) -> Descri
         node = info.destination = link.make_node(capabilities)
         answer[0], answer[5], answer[10] = str(node), DELETE_ON_CLOSE, link.capabilities(node)
     else:
-        address, _, options = (source.text(0) or "").partition("?")
+        address = source.text(0) or ""
         info.destination = destination_at(address, kind_by_capability(capabilities))
-        for name, value in parse_qsl(options):
+        for name, value in parse_qsl(address.partition("?")[2]):
             _read_option(name, value, info)
     header_text(info.selector)
     info.browser = info.destination.is_queue and source.text(6) == "copy"

@@ -145,7 +145,7 @@ def _read_body(sections: Sections, content_type: str, values: dict[str, object])
     if first.code != SEQUENCE and sections.is_string(first) and is_utf8(raw := data[first.contents : first.end]):
         return utf8_message(raw), int(first.contents), int(first.end)
     try:
-        message = _from_values(first.code, [sections.value_of(each) for each in body])
+        message = _from_values(first.code, sections.body_values())
     except (AmqpError, RefusedError):
         message = None
     if message is not None:

@@ -132,7 +132,7 @@ class CoordinatorLink(ReceivingLink):
 
 
 def _request(sections: Sections) -> Fields:
-    body = sections.value_of(sections.body[0]) if sections.body else None
+    body = sections.body_values()[0] if sections.body else None
     if not (isinstance(body, Described) and code_of(body.descriptor) in (composites.DECLARE, composites.DISCHARGE)):
         raise malformed("a message to the coordinator must be a declare or a discharge")
     return Fields(code_of(body.descriptor), body.value)

@@ -82,7 +82,7 @@ class Decoder:
             return members
         if form == 0xC1:
             return _as_map(members)
-        return Array(members, bytes((int(code),)) + self.data[opening : self.at])
+        return Array(members, int(code), memoryview(self.data)[int(opening) : int(self.at)])
 
     def _constant(self, code: i64) -> object:
         if code == 0x40:

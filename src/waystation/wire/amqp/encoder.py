@@ -56,7 +56,8 @@ def write(buffer: BytesWriter, value: object) -> None:
         buffer.write(struct.pack(">Bd", 0x82, value))
     else:
         assert isinstance(value, Array)
-        buffer.write(value.raw)
+        buffer.append(value.code)
+        buffer.write(bytes(value.rest))
 
 
 def utf8(text: str) -> bytes:
@@ -69,8 +70,8 @@ def utf8(text: str) -> bytes:
 
 def symbols(names: list[str]) -> Array:
     body = b"".join([struct.pack(">I", len(raw)) + raw for raw in [name.encode() for name in names]])
-    opening = struct.pack(">BIIB", 0xF0, len(body) + 5, len(names), types.SYMBOL)
-    return Array([types.symbol(name) for name in names], opening + body)
+    opening = struct.pack(">IIB", len(body) + 5, len(names), types.SYMBOL)
+    return Array([types.symbol(name) for name in names], 0xF0, memoryview(opening + body))
 
 
 def _write_scalar(buffer: BytesWriter, scalar: Scalar) -> None:

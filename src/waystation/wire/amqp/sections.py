@@ -32,8 +32,14 @@ class Sections:
         self.body_at: i64 = 0
         self._split(Decoder(data, 0, len(data), True))
 
-    def value_of(self, section: BodySection) -> object:
-        return Decoder(self.data, section.start, section.end, True).value()
+    def body_values(self) -> list[object]:
+        """One for each section of the body. They share a decoder, and so its limit."""
+        decoder = Decoder(self.data, self.body_at, len(self.data), True)
+        values: list[object] = []
+        for section in self.body:
+            decoder.at = section.start
+            values.append(decoder.value())
+        return values
 
     def is_binary(self, section: BodySection) -> bool:
         return self.data[section.start] & 0xEF == 0xA0

@@ -76,11 +76,15 @@ class Described:
 
 
 class Array:
-    """`raw` is its whole encoding: the broker passes arrays on, and makes none but those of symbols."""
+    """It keeps its encoding: the broker passes arrays on, and makes none but those of symbols.
 
-    def __init__(self, members: list[object], raw: bytes) -> None:
+    `rest` is what follows the format code. It is a view, since nested arrays would each copy all that is inside them.
+    """
+
+    def __init__(self, members: list[object], code: int, rest: memoryview) -> None:
         self.members = members
-        self.raw = raw
+        self.code = code
+        self.rest = rest
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Array) and self.members == other.members
