@@ -13,7 +13,10 @@ from tests.mqtt.clients import Paho
 from tests.support.jms import numbered, texts
 from tests.support.listeners import Listening
 from tests.support.needs import need_program
-from waystation.server.websocket import BYTES_BEFORE_REPLY
+from waystation.server.websocket import BYTES_BEFORE_LOGIN
+from waystation.wire.amqp.composites import CLOSE, OPEN
+from waystation.wire.amqp.frames import EMPTY_FRAME, frame
+from waystation.wire.amqp.framing import AMQP_HEADER, SASL_HEADER
 
 
 @pytest.fixture
@@ -120,12 +123,30 @@ def test_an_error_frame_arrives_before_the_close(dial):
     assert ended(link)
 
 
-@pytest.mark.parametrize(("log_in", "size"), [(True, 2_000_100), (False, BYTES_BEFORE_REPLY + 1)])
+@pytest.mark.parametrize(("log_in", "size"), [(True, 2_000_100), (False, BYTES_BEFORE_LOGIN + 1)])
 def test_an_oversized_message_ends_the_connection_before_it_is_complete(dial, log_in, size):
     link = logged_in(dial("stomp")) if log_in else dial("stomp")
     with contextlib.suppress(ConnectionError):
         link.sock.sendall(ABNF.create_frame(bytes(size + 1), ABNF.OPCODE_BINARY).format()[:-1])
     assert ended(link)
+
+
+def test_the_answer_to_amqps_header_does_not_lift_the_limit_before_a_login(dial):
+    link = dial("amqp")
+    link.send_binary(SASL_HEADER)
+    link.recv_data()
+    link.settimeout(10)  # sooner than the deadline to log in
+    with contextlib.suppress(ConnectionError):
+        link.sock.sendall(ABNF.create_frame(bytes(BYTES_BEFORE_LOGIN + 2), ABNF.OPCODE_BINARY).format()[:-1])
+    assert ended(link)
+
+
+def test_an_amqp_client_that_has_logged_in_may_send_more(dial):
+    link = dial("amqp")
+    link.send_binary(AMQP_HEADER + frame(0, OPEN, [""]))
+    link.recv_data()
+    link.send_binary(EMPTY_FRAME * (BYTES_BEFORE_LOGIN // 8) + frame(0, CLOSE, []))
+    assert link.recv_data()[1] == frame(0, CLOSE, [])
 
 
 def test_an_unknown_subprotocol_is_refused_with_the_known_ones(dial):

@@ -8,16 +8,18 @@ from typing import Any, Final
 
 from aiohttp import WSMsgType, web
 
+from waystation.wire.amqp.composites import OPEN
 from waystation.wire.stomp.frames import split_frames
 
 log: Final = logging.getLogger("waystation.server")
 
 UPGRADE_DEADLINE_S: Final = 10.0
-BYTES_BEFORE_REPLY: Final = 1 << 20
-"""How much a peer may send before the broker first answers it. aiohttp collects a whole message before we see any."""
+BYTES_BEFORE_LOGIN: Final = 1 << 20
+"""How much a peer may send before its login is answered. aiohttp collects a whole message before we see any."""
 
 _SUBPROTOCOLS: Final = ("v12.stomp", "v11.stomp", "v10.stomp", "stomp", "mqttv3.1", "mqtt", "amqp")
 _CLOSE_S: Final = 2.0
+_AMQP_OPEN: Final = bytes((0, 0x53, OPEN))
 
 _quiet: Final = logging.Logger("aiohttp")  # it would log each request, with a traceback if that is not HTTP
 _quiet.addHandler(logging.NullHandler())
@@ -54,21 +56,21 @@ class WebSockets:
 
 
 class _Http(web.RequestHandler):
-    """Limits what a peer can cost before the broker has answered it."""
+    """Limits what a peer can cost while it is not logged in."""
 
     def __init__(self, server: web.Server) -> None:
         loop = asyncio.get_running_loop()
         super().__init__(server, loop=loop, access_log=_quiet, logger=_quiet)
         self.deadline = loop.call_later(UPGRADE_DEADLINE_S, self.force_close)
-        self.answered = False
-        self._received_bytes = 0
+        self.allowance_bytes: int | None = BYTES_BEFORE_LOGIN
 
     def data_received(self, data: bytes) -> None:
-        self._received_bytes += len(data)
-        if self.answered or self._received_bytes <= BYTES_BEFORE_REPLY:
-            super().data_received(data)
-        else:
-            self.force_close()
+        if self.allowance_bytes is not None:
+            self.allowance_bytes -= len(data)
+            if self.allowance_bytes < 0:
+                self.force_close()
+                return
+        super().data_received(data)
 
 
 class _Stream(asyncio.Transport):
@@ -84,7 +86,7 @@ class _Stream(asyncio.Transport):
         self._output_bytes = 0
         self._limit_bytes = 0
         self._blocked = False
-        self._stomp = False
+        self._first_reply = b""
         self._closing = False
         self._reading = asyncio.Event()
         self._reading.set()
@@ -118,7 +120,7 @@ class _Stream(asyncio.Transport):
 
     async def _send(self, data: bytes) -> None:
         """STOMP's clients expect a message for each frame, and as text where it can be."""
-        if not self._stomp:
+        if not self._first_reply.startswith((b"CONNECTED\n", b"ERROR\n")):
             await self._websocket.send_bytes(data)
             return
         for frame in split_frames(data):
@@ -131,9 +133,10 @@ class _Stream(asyncio.Transport):
 
     def writelines(self, list_of_data: Iterable[Any]) -> None:
         data = b"".join(list_of_data)
-        if not self._http.answered:
-            self._http.answered = True
-            self._stomp = data.startswith((b"CONNECTED\n", b"ERROR\n"))
+        if self._http.allowance_bytes is not None:
+            self._first_reply = self._first_reply or data[:16]
+            if not self._first_reply.startswith(b"AMQP") or _AMQP_OPEN in data:  # AMQP answers before the login too
+                self._http.allowance_bytes = None
         self._output.put_nowait(data)
         self._output_bytes += len(data)
         if self._output_bytes > self._limit_bytes and not self._blocked:
@@ -157,6 +160,7 @@ class _Stream(asyncio.Transport):
 
     def close(self) -> None:
         self._closing = True
+        self._http.allowance_bytes = BYTES_BEFORE_LOGIN  # the answer may have been a refusal
         self._output.put_nowait(None)
         self._reading.set()
 
