@@ -187,3 +187,36 @@ def test_a_static_inclusion_does_not_divert_what_is_on_its_way_to_a_consumer(net
 
     assert sorted(received) == sorted(numbered(30))
     assert crossings(hub, *spokes) == 60
+
+
+@pytest.mark.parametrize("names", ["east west", "east middle west"])
+def test_consumers_that_reopen_at_both_ends_make_nothing_bounce(net, names):
+    nodes, received = net.chain(names, ttl=2), []
+    net.send(nodes[0], "orders", numbered(30))
+
+    def poll(connection, pause_ms):
+        consumer = connection.consume("orders")
+        net.world.after(30, lambda: (received.extend(finish(consumer, 1)), consumer.close()))
+        net.world.after(30 + pause_ms, lambda: poll(connection, pause_ms))
+
+    poll(Connection(nodes[-1]), 300)
+    net.settle(0.1)
+    poll(Connection(nodes[0]), 310)
+    net.settle(12)
+
+    assert received == numbered(30)
+    assert crossings(*nodes) == 30 * (len(nodes) - 1)
+
+
+def test_a_backlog_waits_a_moment_for_its_consumer_after_a_takeover(net):
+    east, west = net.brokers("east west", pair=True)
+    west.link(east, duplex=True)
+    net.start()
+    net.consume(west, "orders")
+    net.send(east, "orders", numbered(5))
+    net.consume(east, "orders")
+    west.kill()
+    west.fail_over()
+    net.settle(0.5)
+
+    assert net.work(west, "orders") == numbered(5)

@@ -9,6 +9,7 @@ from waystation.core.queue import Queue
 from waystation.core.taker import Subscription
 from waystation.model.selector import Selector
 from waystation.model.turn import Chore
+from waystation.network.departures import Departures
 from waystation.network.link import Link
 from waystation.network.queue_stream import QueueStream
 from waystation.network.route import CONSUMERS, STATIC, Route
@@ -22,6 +23,7 @@ class QueueForwarding(Observer):
     def __init__(self, broker: Broker, table: RouteTable) -> None:
         self._broker = broker
         self._table = table
+        self.departures = Departures(broker.clock)
         self._streams: dict[Queue, list[QueueStream]] = {}
         self._changed: dict[Queue, None] = {}
         self._job = Chore(self._follow_changes)
@@ -37,8 +39,11 @@ class QueueForwarding(Observer):
             self._follow(live)
 
     def on_unsubscribed(self, subscription: Subscription) -> None:
-        for stream in self._streams.get(subscription.queue, []):
-            stream.note_departure(subscription.taker)
+        queue = subscription.queue
+        if queue.size and queue.destination.is_queue:
+            self.departures.note(queue, subscription.taker)
+        for stream in self._streams.get(queue, []):
+            stream.note_departure()
 
     def _follow_changes(self) -> None:
         changed, self._changed = self._changed, {}

@@ -6,7 +6,7 @@ starts afresh from where it is. The pause is what keeps it from chasing a consum
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Final
+from typing import TYPE_CHECKING
 
 from mypy_extensions import i64
 
@@ -16,15 +16,12 @@ from waystation.core.taker import Taker
 from waystation.model.clock import Alarm
 from waystation.model.message import Message
 from waystation.model.selector import Selector
+from waystation.network.departures import replay_delay_ms
 from waystation.network.route import Route
 from waystation.network.stream import ON_DEMAND, Stream
 
 if TYPE_CHECKING:
     from waystation.network.link import Link
-
-REPLAY_DELAY_MS: Final = 1000
-
-_REMEMBERED_DEPARTURES: Final = 64
 
 
 class QueueStream(Stream):
@@ -34,7 +31,6 @@ class QueueStream(Stream):
         self._replays = False
         self._first_declined: i64 = 0
         self._steps_back = False
-        self._departures: dict[tuple[str, str], tuple[Taker, int]] = {}
         self._second_look = Alarm(self.turn.clock, self._look_again)
 
     def follow(self, routes: list[Route]) -> None:
@@ -50,14 +46,10 @@ class QueueStream(Stream):
         self.made_room()
         self._look_again()
 
-    def note_departure(self, taker: Taker) -> None:
-        name = (taker.link.peer if isinstance(taker, Stream) else "", taker.selector.text if taker.selector else "")
-        self._departures.pop(name, None)
-        self._departures[name] = (taker, int(self.turn.clock.ticks_ms))
-        if len(self._departures) > _REMEMBERED_DEPARTURES:
-            del self._departures[next(iter(self._departures))]
+    def note_departure(self) -> None:
+        """What it declined for the sake of the one that left may soon be its own."""
         if self._first_declined:
-            self._second_look.set(self._delay_ms())
+            self._second_look.set(replay_delay_ms(self.queue))
 
     def admits(self, message: Message) -> bool:
         return any(route.admits(message.broker_path) for route in self.routes)
@@ -107,13 +99,13 @@ class QueueStream(Stream):
             if len(self.queue.subscriptions) > 1:  # another stream may take it back to a consumer
                 self._make_way(message, exclusive)
             return False
-        clock = self.turn.clock
-        waited_ms = abs(int(clock.now_ms - message.broker_in_time))
-        for taker, left_ms in self._departures.values():
-            if int(clock.ticks_ms) - left_ms < waited_ms and _would_take(taker, message):
-                waited_ms = int(clock.ticks_ms) - left_ms
-        if waited_ms < self._delay_ms():
-            self._second_look.set(max(self._delay_ms() - waited_ms, 100))
+        # After a restart or a takeover, the consumers that were here get the same time to return.
+        waited_ms = abs(int(self.turn.clock.now_ms) - max(int(message.broker_in_time), self.link.broker.started_ms))
+        for taker, away_ms in self.link.network.queues.departures.of(self.queue):
+            if away_ms < waited_ms and _would_take(taker, message):
+                waited_ms = away_ms
+        if waited_ms < replay_delay_ms(self.queue):
+            self._second_look.set(max(replay_delay_ms(self.queue) - waited_ms, 100))
             return False
         return True
 
@@ -125,7 +117,7 @@ class QueueStream(Stream):
         assert self.subscription is not None
         if exclusive:
             self._steps_back = True
-            self._second_look.set(self._delay_ms())
+            self._second_look.set(replay_delay_ms(self.queue))
         elif message.group_id is not None:
             self.queue.disown_group(message.group_id, self.subscription)
 
@@ -141,9 +133,6 @@ class QueueStream(Stream):
             self.serve()
         elif number:
             self.queue.reconsider(subscription, number)
-
-    def _delay_ms(self) -> int:
-        return max(self.queue.policy.replay_delay_ms, REPLAY_DELAY_MS)
 
 
 def _would_take(taker: Taker, message: Message) -> bool:
