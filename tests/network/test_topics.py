@@ -148,3 +148,84 @@ def test_a_durable_subscriber_misses_nothing_while_only_a_way_past_the_ttl_is_up
     net.settle(15)
 
     assert subscriber.texts == numbered(3)
+
+
+def test_a_wildcard_consumer_queue_subscribes_to_virtual_topics_across_a_link(net):
+    east, _, west = net.chain("east middle west", ttl=2)
+    worker = net.work(west, "Consumer.billing.VirtualTopic.>")
+    net.send(east, "topic://VirtualTopic.orders", numbered(3))
+
+    assert worker == numbered(3)
+
+
+@pytest.mark.parametrize("rebuilt", ["hub", "west"])
+def test_plain_subscribers_do_not_wait_for_a_durable_one_that_a_rebuilt_broker_has_yet_to_hear_of(net, rebuilt):
+    east, hub, west, side = net.brokers("east hub west side")
+    for spoke in (east, west, side):
+        spoke.link(hub, duplex=True, ttl=2)
+    net.start()
+    subscribe_and_leave(net, west)
+    west.kill()
+    victim = hub if rebuilt == "hub" else west
+    victim.kill()
+    victim.wipe()
+    victim.start()
+    plain = net.consume(side if rebuilt == "hub" else west, NEWS)
+    net.send(east, NEWS, numbered(3))
+    assert plain.texts == numbered(3)
+
+    net.start()
+    assert net.consume(west, NEWS, "reader", subscription_name="all").texts == numbered(3)
+    assert plain.texts == numbered(3)
+
+
+def test_order_holds_for_a_plain_subscriber_beside_a_choosy_durable_one(net):
+    east, west = net.chain("east west", prefetch_size=5)
+    choosy = net.consume(west, NEWS, "reader", subscription_name="some", selector="rank > 0")
+    plain, publisher = net.consume(west, NEWS), Connection(east)
+    for number, text in enumerate(numbered(40)):
+        publisher.send(NEWS, text, rank=number % 4)
+    net.settle()
+
+    assert (plain.texts, len(choosy.texts)) == (numbered(40), 30)
+
+
+def test_a_broker_that_restarts_with_one_neighbour_away_still_tells_it_of_durable_demand(net):
+    east, middle, hub, west = net.chain("east middle hub west", ttl=3)
+    subscribe_and_leave(net, west)
+    east.kill()
+    middle.kill()
+    middle.start()
+    net.settle()
+    hub.kill()
+    east.start()
+    net.settle()
+    net.send(east, NEWS, ["one"])
+    net.start()
+
+    assert net.consume(west, NEWS, "reader", subscription_name="all").texts == ["one"]
+
+
+def test_a_durable_backlog_moves_on_from_a_broker_that_has_only_one_neighbour_left(net):
+    side, east, hub, west = net.chain("side east hub west", ttl=3, prefetch_size=2)
+    subscribe_and_leave(net, west)
+    side.kill()
+    hub.kill()
+    net.send(east, NEWS, numbered(30))
+    hub.start()
+
+    net.settle()
+    assert net.consume(west, NEWS, "reader", subscription_name="all").texts == numbered(30)
+
+
+def test_topic_messages_in_doubt_go_to_a_peer_that_is_rebuilt_after_the_timeout(net):
+    east, west = net.chain("east west", in_doubt_timeout_ms=1000)
+    subscribe_and_leave(net, west)
+    net.silence(east, west)
+    net.send(east, NEWS, numbered(3))
+    west.kill()
+    net.settle(15)
+    west.wipe()
+    net.start()
+
+    assert net.consume(west, NEWS, "reader", subscription_name="all").texts == numbered(3)

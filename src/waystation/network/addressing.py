@@ -8,6 +8,10 @@ _OPEN: Final = "*"
 _SERVED: Final = "!"
 _AUDITED: Final = "~"
 
+EVERYONE: Final = ""
+DURABLE_ONLY: Final = ">"
+ALL_BUT_DURABLE: Final = "<"
+
 
 class Addressing:
     def __init__(self) -> None:
@@ -17,6 +21,16 @@ class Addressing:
         """Brokers that get the message another way, and are not to be picked again."""
         self.audited = False
         """It may reach a broker twice, by way of a static inclusion or an ActiveMQ, so each remembers having had it."""
+        self.audience = EVERYONE
+        """Where durable subscribers must wait and the others need not, each kind has a copy of its own."""
+
+    def narrowed(self, audience: str) -> "Addressing":
+        twin = Addressing()
+        twin.targets, twin.served, twin.audited, twin.audience = self.targets, self.served, self.audited, audience
+        return twin
+
+    def is_for(self, durable: bool) -> bool:
+        return self.audience != (ALL_BUT_DURABLE if durable else DURABLE_ONLY)
 
     def marks(self, origins: list[str]) -> tuple[BrokerId, ...]:
         """For the copy that goes toward these targets."""
@@ -26,6 +40,8 @@ class Addressing:
             words += [_SERVED + origin for origin in sorted(self.served | set(self.targets)) if origin != alone]
         if self.audited:
             words.append(_AUDITED)
+        if self.audience != EVERYONE:
+            words.append(self.audience)
         return tuple([BrokerId(word) for word in words])
 
 
@@ -35,6 +51,8 @@ def read_addressing(marks: tuple[BrokerId, ...]) -> Addressing:
         word = mark.value
         if word == _AUDITED:
             addressing.audited = True
+        elif word in (DURABLE_ONLY, ALL_BUT_DURABLE):
+            addressing.audience = word
         elif word.startswith(_SERVED):
             addressing.served.add(word[1:])
         else:

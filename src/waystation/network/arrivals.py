@@ -11,7 +11,7 @@ from waystation.core.entry import Entry
 from waystation.core.topic import Topic
 from waystation.model.errors import RefusedError
 from waystation.model.message import Message
-from waystation.network.addressing import Addressing
+from waystation.network.addressing import EVERYONE, Addressing
 from waystation.network.terms import MAX_HOPS
 from waystation.network.topic_forwarding import TopicForwarding
 
@@ -71,20 +71,21 @@ class Arrivals:
         if others:
             self._topics.pass_on(message, addressing, others, durable)
         picks = addressing.targets.get(broker.id.value)
-        if picks is None or (addressing.audited and not self._is_new(message)):
+        if picks is None or (addressing.audited and not self._is_new(message, addressing)):
             return
         addressing.served.update(others)
         redeliveries = message.redelivery_counter
         for copy in self._expand(link, message, picks):
             copy.redelivery_counter = redeliveries
             if copy is not message:
-                broker.deliver(copy)
+                if addressing.is_for(False):
+                    broker.deliver(copy)
             elif not message.destination.is_temporary or broker.destinations.find(message.destination) is not None:
                 topic = broker.destinations.ensure(message.destination)
                 assert isinstance(topic, Topic)
                 if picks:
                     self._topics.spread(message, addressing)
-                topic.publish_here(message)
+                _publish(topic, message, addressing)
 
     def _expand(self, link: Link, message: Message, picks: bool) -> list[Message]:
         """A virtual topic feeds only those consumer queues that the sender could not have fed over this link."""
@@ -100,7 +101,16 @@ class Arrivals:
             if each.destination not in fed
         ]
 
-    def _is_new(self, message: Message) -> bool:
+    def _is_new(self, message: Message, addressing: Addressing) -> bool:
         message_id = message.message_id
-        scope = b"~" + message.destination.raw + message_id.producer.raw
+        scope = b"~" + addressing.audience.encode() + message.destination.raw + message_id.producer.raw
         return self._broker.audit.admit(scope, message_id.sequence, message.persistent)
+
+
+def _publish(topic: Topic, message: Message, addressing: Addressing) -> None:
+    if addressing.audience == EVERYONE:
+        topic.publish_here(message)
+        return
+    for subscription in topic.subscriptions():
+        if addressing.is_for(subscription.queue.store_id != 0):
+            subscription.offer(message)

@@ -94,8 +94,16 @@ class Bridges:
         del self.all[bridge.key]
 
     def is_leaf(self) -> bool:
-        """Whether all that this broker exchanges goes through one peer."""
-        return len({bridge.peer for bridge in self.all.values() if bridge.link is not None or bridge.routes}) <= 1
+        """Whether all that this broker exchanges goes through one peer, so that summaries will do.
+
+        Not while it knows durable demand by origin: backlogs are addressed by it, and an absent peer may count on it.
+        """
+        present = [bridge for bridge in self.all.values() if bridge.link is not None or bridge.routes]
+        return len({bridge.peer for bridge in present}) <= 1 and not any(
+            route.is_durable() and not (route.open and route.origin == bridge.peer)
+            for bridge in present
+            for route in bridge.routes.values()
+        )
 
     def _compare(self, old: Bridge, new: Bridge, new_id: BrokerId) -> None:
         if old.link is not None:
@@ -122,6 +130,7 @@ class Bridges:
         self._network.topics.backlogs.readdress(old.peer, new.peer)
         old.replaced = True
         old.save()
+        old.await_peer()  # its topic messages in doubt have outlasted any earlier timeout
 
     def _make_room(self) -> None:
         if len(self.all) >= MAX_BRIDGES:

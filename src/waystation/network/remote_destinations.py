@@ -9,7 +9,9 @@ from waystation.network.route_table import Demand
 
 def mirror_destination(broker: Broker, demand: Demand, origin: str) -> None:
     destination = demand.destination
-    if origin == broker.id.value or destination.is_wildcard or destination in broker.temporary.owners:
+    if destination in broker.temporary.owners:
+        return
+    if destination.is_wildcard and not broker.virtual.is_subscription(destination):
         return
     if origin not in demand.origins:
         if demand.kind == TEMPORARY and not demand.origins:

@@ -16,10 +16,10 @@ from waystation.core.topic import Relay
 from waystation.model.destination import Destination
 from waystation.model.ids import BrokerId
 from waystation.model.message import Message
-from waystation.network.addressing import Addressing
+from waystation.network.addressing import ALL_BUT_DURABLE, DURABLE_ONLY, Addressing
 from waystation.network.bridge import Bridge
 from waystation.network.durable_backlogs import DurableBacklogs
-from waystation.network.route import TEMPORARY, Route
+from waystation.network.route import DURABLE, FORCED, STATIC, TEMPORARY, Route
 from waystation.network.route_table import Demand, RouteTable
 from waystation.network.stream import TO_SUBSCRIBERS, Stream
 from waystation.network.terms import MAX_HOPS
@@ -47,10 +47,16 @@ class _Plan:
         self.usual: _Split | None = None
         """For a message from a client here, where no selector has a say."""
         self.next_hops: dict[str, tuple[Bridge, Route]] = {}
+        self.flowing: set[str] = set()
+        """The targets with durable subscribers whose backlog can move on."""
         for _, bridge, route in self.routes:
+            if bridge.ready_link() is None:
+                continue
             known = self.next_hops.get(route.origin)
-            if bridge.ready_link() is not None and (known is None or route.beats(known[1])):
+            if known is None or route.beats(known[1]):
                 self.next_hops[route.origin] = (bridge, route)
+            if route.is_durable() and (not route.offline or (route.summary and route.key() not in bridge.inherited)):
+                self.flowing.add(route.origin)
 
 
 class TopicForwarding(Relay):
@@ -123,24 +129,23 @@ class TopicForwarding(Relay):
 
     def _choose(self, plan: _Plan, message: Message, before: Addressing) -> _Split:
         addressing = Addressing()
-        addressing.served, addressing.audited = before.served, before.audited
-        durable: dict[str, None] = {}
+        addressing.served, addressing.audited, addressing.audience = before.served, before.audited, before.audience
+        durable: set[str] = set()
+        plain: set[str] = set()
         asked: Demand | None = None
         wanted = False
         for demand, _, route in plan.routes:
             if demand is not asked:
-                asked, wanted = demand, demand.selector is None or demand.selector.matches(message)
+                asked = demand
+                wanted = demand.kind in (STATIC, FORCED) or before.is_for(demand.kind == DURABLE)
+                wanted = wanted and (demand.selector is None or demand.selector.matches(message))
             if not wanted or route.origin in before.served or not _is_within_reach(demand, route, message):
                 continue
             addressing.targets[route.origin] = route.open or addressing.targets.get(route.origin, False)
             addressing.audited = addressing.audited or (route.open and not route.summary)
-            if route.is_durable():
-                durable[route.origin] = None
+            (durable if route.is_durable() else plain).add(route.origin)
         addressing.audited = addressing.audited or sum(addressing.targets.values()) > 1
-        split = _Split()
-        split.kept = [(origin, addressing.marks([origin])) for origin in durable]
-        split.passed = _by_next_hop(plan, addressing, [each for each in addressing.targets if each not in durable])
-        return split
+        return _share_out(plan, addressing, durable, plain)
 
     def _send(self, split: _Split, message: Message) -> None:
         for origin, marks in split.kept:
@@ -191,6 +196,27 @@ def _is_within_reach(demand: Demand, best: Route, message: Message) -> bool:
         bridge is not None and route.admits(message.broker_path) and bridge.may_send(message.destination)
         for bridge, route in ways.items()
     )
+
+
+def _share_out(plan: _Plan, addressing: Addressing, durable: set[str], plain: set[str]) -> _Split:
+    """All for one target takes one way, so that order holds. But nobody waits behind a backlog that cannot move."""
+    split = _Split()
+    passed: list[str] = []
+    ahead: list[str] = []
+    for origin in addressing.targets:
+        if origin in plan.flowing or origin not in plain:
+            split.kept.append((origin, addressing.marks([origin])))
+        elif origin not in durable:
+            passed.append(origin)
+        else:
+            if addressing.is_for(True):
+                split.kept.append((origin, addressing.narrowed(DURABLE_ONLY).marks([origin])))
+            if addressing.is_for(False):
+                ahead.append(origin)
+    split.passed = _by_next_hop(plan, addressing, passed)
+    if ahead:
+        split.passed += _by_next_hop(plan, addressing.narrowed(ALL_BUT_DURABLE), ahead)
+    return split
 
 
 def _by_next_hop(plan: _Plan, addressing: Addressing, origins: list[str]) -> list[tuple[Bridge, tuple[BrokerId, ...]]]:
