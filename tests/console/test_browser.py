@@ -1,5 +1,6 @@
 """Each action of the console, in Chromium, on names and bodies that try to break out of the page."""
 
+import re
 from urllib.parse import urlencode
 
 import pytest
@@ -81,7 +82,11 @@ def test_ticked_messages_are_moved_and_matching_ones_copied_and_deleted(page, go
         expect(row(page, "body 1")).to_have_count(0)
         page.get_by_label("Which messages").select_option("all")
         page.get_by_label("Target queue").fill(hostile)
-        press(page, deed, confirm=deed == "Delete")
+        press(page, deed)
+        expect(page.get_by_role("dialog")).to_contain_text(
+            re.compile(f"{deed} every message of {name}.* matches n > 1")
+        )
+        press(page, "Yes, do it")
         told(page, outcome)
     assert (bodies(client, source), bodies(client, hostile)) == (["body 1"], ["body 0", "body 2", "body 3"])
 
@@ -228,6 +233,22 @@ def test_a_link_shows_its_traffic_its_loss_and_what_is_in_doubt(page, go, new_br
     assert (message.body, message.redelivered) == ("doubted", True)
     press(page, "Forget", confirm=True)
     told(page, "The peer is forgotten.")
+
+
+def test_the_map_marks_a_backlog_that_nobody_takes_beside_a_served_queue(page, go, chain, open_on, name, hostile):
+    east, _, west = chain
+    client = open_on(east)
+    with client.consume(name), open_on(west).consume(hostile), client.pipeline() as pipeline:
+        for _ in range(200):  # more than most other tests have left there
+            pipeline.send(hostile, "one", persistent=False)
+        pipeline.flush()
+        go("network", west)
+        expect(page.locator(".node.stuck .name", has_text="east")).to_be_visible()
+        line = page.get_by_role("listitem").filter(has_text=f"Nothing takes the 200 messages in {hostile} on east.")
+        line.get_by_role("link", name="Why?").click()
+        expect(page.locator("#why")).to_contain_text("connector to-hub on east has networkTTL=1")
+        follow(page, "On the map")
+        expect(page.locator(".summary")).to_have_text("3 brokers, 2 links, 200 messages waiting")
 
 
 def test_the_page_of_a_standby_follows_its_takeover_and_its_end(page, go, new_broker, tmp_path):

@@ -17,7 +17,7 @@ SHAPES = {
 
 
 def answer(edges):
-    counts = {"kind": "waystation", "enqueued": 0, "consumers": 1, "producers": 0}
+    counts = {"kind": "waystation", "enqueued": 0, "consumers": 1, "producers": 0, "unserved": []}
     brokers = [
         {"id": str(at), "name": f"broker-site-{at}", "messages": at % 3 * 12345, **counts} for at in range(COUNT)
     ]

@@ -4,6 +4,7 @@ import click
 
 from waystation.cli.asking import Console, console_options, print_json, print_table
 from waystation.console.formats import printable
+from waystation.model.plurals import counted
 
 
 @click.command()
@@ -33,5 +34,9 @@ def network(queue: str, as_json: bool, **console: str) -> None:
     if rows:
         click.echo()
         print_table(("FROM", "", "TO", "CONNECTOR", "STATE", "FORWARD", "BACKWARD", "IN_DOUBT", "ERROR"), sorted(rows))
+    for broker in brokers:
+        for each in broker.get("unserved", []):
+            where = f"in {each['queue']} on {broker['name']}"
+            click.echo(printable(f"Nothing takes the {counted(each['messages'], 'message')} {where}."))
     for spot in found["could_not_see"]:
         click.echo(f"Could not see {printable(spot)}.")

@@ -3,6 +3,7 @@
 import asyncio
 from typing import Any, Final
 
+from waystation.console.pages.addresses import spelled
 from waystation.console.site import StandbyError, Term, paced
 from waystation.core.destinations import check_name
 from waystation.model.destination import parse_destination
@@ -41,7 +42,7 @@ async def why(term: Term, queue: str) -> dict[str, Any]:
     await asyncio.sleep(_PAUSE_S)
     verdict = judge(earlier, await survey(term, queue))
     return {
-        "queue": queue,
+        "queue": spelled(parse_destination(queue)),
         **_finding(verdict.headline),
         "explanation": verdict.explanation,
         "findings": [_finding(each) for each in verdict.findings],
@@ -90,7 +91,9 @@ async def network_map(term: Term, queue: str) -> dict[str, object]:
 def _broker(broker: SeenBroker) -> dict[str, object]:
     facts: dict[str, object] = {"id": broker.id, "name": broker.name, "kind": "waystation" if broker.answered else ""}
     counts = {"messages": broker.size, "enqueued": broker.enqueued, "consumers": broker.consumers}
-    return facts | ({"url": broker.url, **counts, "producers": broker.producers} if broker.answered else {})
+    unserved = [{"queue": name, "messages": count} for name, count in broker.unserved]
+    told = {"url": broker.url, **counts, "producers": broker.producers, "unserved": unserved}
+    return facts | (told if broker.answered else {})
 
 
 def _link(ends: tuple[str, str], link: SeenLink) -> dict[str, Any]:

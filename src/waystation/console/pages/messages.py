@@ -161,4 +161,5 @@ def _choice(term: Term, form: Form) -> tuple[Choice, str]:
 
 
 def _cause(message: Message) -> str:
-    return contents.java_text(message.properties().get(CAUSE_PROPERTY, ""))
+    """Without the class name that the property has for Java clients' sake, where that says nothing."""
+    return contents.java_text(message.properties().get(CAUSE_PROPERTY, "")).removeprefix("java.lang.Throwable: ")

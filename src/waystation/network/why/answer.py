@@ -1,13 +1,15 @@
 """What one broker says of itself, its links and one queue. `picture` has the meaning of each field."""
 
+import heapq
 from typing import Final
 
 from waystation.core.access import READ, WRITE
+from waystation.core.broker import Broker
 from waystation.core.consumer import Consumer
 from waystation.core.queue import Queue
 from waystation.core.taker import Subscription
-from waystation.core.views import Totals
-from waystation.model.destination import Destination, parse_destination
+from waystation.core.views import Totals, is_dead_letter_queue
+from waystation.model.destination import QUEUE, Destination, parse_destination
 from waystation.model.message import OVERHEAD_BYTES, Message
 from waystation.network import views
 from waystation.network.network import Network
@@ -17,6 +19,7 @@ from waystation.network.terms import Terms
 MAX_LINKS: Final = 400
 MAX_TAKERS: Final = 50
 MAX_QUEUE_NAME: Final = 2100
+MAX_UNSERVED: Final = 3
 
 _MAX_TEXT: Final = 200
 _TOTALS_LIFETIME_MS: Final = 500
@@ -27,7 +30,7 @@ Record = dict[str, object]
 class Answerer:
     def __init__(self, network: Network) -> None:
         self._network = network
-        self._totals = Totals()
+        self._totals: Record = {}
         self._totals_due_ms = 0
 
     def answer(self, question: dict[str, object]) -> dict[str, object]:
@@ -47,16 +50,8 @@ class Answerer:
     def _whole(self) -> Record:
         broker = self._network.broker
         if int(broker.clock.ticks_ms) >= self._totals_due_ms:  # many may be watching the map
-            self._totals, self._totals_due_ms = Totals(), int(broker.clock.ticks_ms) + _TOTALS_LIFETIME_MS
-            for live in broker.destinations.all.values():
-                self._totals.add(live)
-        totals = self._totals
-        return {
-            "size": totals.size,
-            "enqueued": totals.enqueued,
-            "consumers": totals.local_consumers,
-            "producers": totals.producers,
-        }
+            self._totals, self._totals_due_ms = _totals(broker), int(broker.clock.ticks_ms) + _TOTALS_LIFETIME_MS
+        return self._totals
 
     def _queue(self, destination: Destination) -> Record:
         broker = self._network.broker
@@ -79,6 +74,7 @@ class Answerer:
             "awaits_consumers": queue.awaits_consumers(),
             "replays": queue.policy.replay_when_no_consumers,
             "shortage": _shortage(queue),
+            "unserved": _unserved([queue]),
             "takers": [_taker(each) for each in streams[:MAX_TAKERS] + consumers[:MAX_TAKERS]],
         }
 
@@ -128,6 +124,32 @@ def is_spare(network: Network, view: views.LinkView) -> bool:
             if view.address in addresses or view.address == ",".join(addresses):
                 return False
     return True
+
+
+def _totals(broker: Broker) -> Record:
+    totals, backlogs = Totals(), []
+    for live in broker.destinations.all.values():
+        totals.add(live)
+        if isinstance(live, Queue) and live.ready and live.destination.kind == QUEUE:
+            backlogs.append(live)
+    return {
+        "size": totals.size,
+        "enqueued": totals.enqueued,
+        "consumers": totals.local_consumers,
+        "producers": totals.producers,
+        "unserved": _unserved(backlogs),
+    }
+
+
+def _unserved(queues: list[Queue]) -> list[Record]:
+    """The largest backlogs that nothing takes from. Dead letters are meant to lie still."""
+    still = [each for each in queues if each.ready and (each.paused or not each.subscriptions)]
+    largest = heapq.nlargest(MAX_UNSERVED, [each for each in still if not is_dead_letter_queue(each)], key=_ready)
+    return [{"queue": each.destination.name, "messages": _ready(each)} for each in largest]
+
+
+def _ready(queue: Queue) -> int:
+    return int(queue.ready)
 
 
 def _is_down(view: views.LinkView) -> bool:

@@ -105,6 +105,8 @@ class SeenBroker:
         self.awaits_consumers = fields.flag("awaits_consumers")
         self.replays = fields.flag("replays")
         self.shortage = fields.text("shortage")
+        self.unserved = [(each.text("queue"), each.number("messages")) for each in fields.records("unserved")]
+        """The largest backlogs that are paused, or that neither a consumer nor a link takes from."""
         self.takers = [SeenTaker(each) for each in fields.records("takers")]
 
     def local_takers(self) -> list[SeenTaker]:

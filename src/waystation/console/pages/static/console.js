@@ -1,6 +1,6 @@
 // What every page has: live regions, confirmations and the keyboard.
 
-import { Refusal, ask, poll } from "./live.js";
+import { Refusal, ask, morph, poll } from "./live.js";
 
 const PERIOD_MS = 2000;
 
@@ -18,28 +18,6 @@ async function fetchPage(address) {
   return page;
 }
 
-/** What a control acts on, so that one is never turned into another under the pointer or the focus. */
-function identity(node) {
-  if (node.nodeType !== Node.ELEMENT_NODE) return node.nodeName;
-  return [node.nodeName, ...["href", "action", "data-confirm"].map((name) => node.getAttribute(name))].join();
-}
-
-/** Changes only what differs, so that the focus, a selection and a scroll position stay. */
-function morph(old, fresh) {
-  if (old.isEqualNode(fresh)) return;
-  if (identity(old) !== identity(fresh) || old.nodeName === "BUTTON") {
-    old.replaceWith(fresh);
-  } else if (old.nodeType !== Node.ELEMENT_NODE) {
-    old.nodeValue = fresh.nodeValue;
-  } else {
-    for (const name of old.getAttributeNames()) if (!fresh.hasAttribute(name)) old.removeAttribute(name);
-    for (const { name, value } of fresh.attributes) old.setAttribute(name, value);
-    const [olds, freshes] = [[...old.childNodes], [...fresh.childNodes]];
-    freshes.forEach((child, at) => (olds[at] ? morph(olds[at], child) : old.append(child)));
-    for (const child of olds.slice(freshes.length)) child.remove();
-  }
-}
-
 async function refresh(address, regions) {
   const page = await fetchPage(address);
   for (const region of regions) {
@@ -48,11 +26,19 @@ async function refresh(address, regions) {
   }
 }
 
+/** An action on more than the ticked messages always asks, and says what it is about to touch. */
+function questionFor(button) {
+  const everything = button.form.elements.scope?.selectedOptions[0].dataset.all;
+  if (!everything) return button.dataset.confirm;
+  return `${button.textContent} ${everything}${button.dataset.confirm ? " for good" : ""}?`;
+}
+
 function confirmFirst(event) {
   const button = event.submitter;
-  if (!button?.dataset.confirm || dialog.returnValue === "yes") return;
+  const question = button && questionFor(button);
+  if (!question || dialog.returnValue === "yes") return;
   event.preventDefault();
-  document.getElementById("question").textContent = button.dataset.confirm;
+  document.getElementById("question").textContent = question;
   dialog.onclose = () => {
     if (dialog.returnValue === "yes") button.form.requestSubmit(button);
     dialog.returnValue = "";

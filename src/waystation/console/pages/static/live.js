@@ -17,6 +17,28 @@ export function ask(address, accept) {
   return fetch(url, { headers: { Accept: accept }, signal: AbortSignal.timeout(PATIENCE_MS) });
 }
 
+/** What a control acts on, so that one is never turned into another under the pointer or the focus. */
+function identity(node) {
+  if (node.nodeType !== Node.ELEMENT_NODE) return node.nodeName;
+  return [node.nodeName, ...["href", "action", "data-confirm"].map((name) => node.getAttribute(name))].join();
+}
+
+/** Changes only what differs, so that the focus, a selection and a scroll position stay. */
+export function morph(old, fresh) {
+  if (old.isEqualNode(fresh)) return;
+  if (identity(old) !== identity(fresh) || old.nodeName === "BUTTON") {
+    old.replaceWith(fresh);
+  } else if (old.nodeType !== Node.ELEMENT_NODE) {
+    old.nodeValue = fresh.nodeValue;
+  } else {
+    for (const name of old.getAttributeNames()) if (!fresh.hasAttribute(name)) old.removeAttribute(name);
+    for (const { name, value } of fresh.attributes) old.setAttribute(name, value);
+    const [olds, freshes] = [[...old.childNodes], [...fresh.childNodes]];
+    freshes.forEach((child, at) => (olds[at] ? morph(olds[at], child) : old.append(child)));
+    for (const child of olds.slice(freshes.length)) child.remove();
+  }
+}
+
 /** Calls `step` after `firstMs`, and then `periodMs` after each call has ended. */
 export async function poll(step, firstMs, periodMs) {
   document.getElementById("live-switch").hidden = false;

@@ -1,16 +1,17 @@
 // The live map. Names come from other brokers, so they are only ever set as text.
 
 import { layOut } from "./layout.js";
-import { Refusal, ask, poll } from "./live.js";
+import { Refusal, ask, morph, poll } from "./live.js";
 
 const PERIOD_MS = 2000;
 const MARGIN = 14;
 const DENSE_LINKS = 120;
 const LISTED_LINKS = 12;
+const LISTED_BACKLOGS = 5;
 
 /** A broker is a card while all of them fit with room for their links, and otherwise a dot with a label. */
-const CARD = { width: 164, height: 66, radius: 10, cell: [214, 104], room: 1.6, nameWidth: 128, arrow: 10 };
-const DOT = { width: 18, height: 18, radius: 9, cell: [102, 56], room: 2, nameWidth: 96, arrow: 7 };
+const CARD = { width: 164, height: 66, radius: 10, cell: [214, 104], room: 1.6, nameWidth: 128, arrow: 10, label: 0 };
+const DOT = { width: 18, height: 18, radius: 9, cell: [102, 66], room: 1.9, nameWidth: 96, arrow: 8, label: 28 };
 
 const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
 const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
@@ -38,20 +39,34 @@ function write(tag, text, className = "") {
   return Object.assign(document.createElement(tag), { textContent: text, className });
 }
 
-/** The curve of a link, from the rim of one broker to that of the other. */
+function whyLink(queue) {
+  const name = `queue://${queue}`.replaceAll("%", "%25");
+  return Object.assign(write("a", "Why?"), { href: `why?${new URLSearchParams({ name })}` });
+}
+
+/** The curve of a link, from the rim of one broker to that of the other. It stops short of a label in its way. */
 function curve(from, to, bend, shape) {
   const length = Math.hypot(to.x - from.x, to.y - from.y) || 1;
-  const control = {
-    x: (from.x + to.x) / 2 - (bend * (to.y - from.y)) / length,
-    y: (from.y + to.y) / 2 + (bend * (to.x - from.x)) / length,
-  };
+  const bent = (a, b) => ({
+    x: (a.x + b.x) / 2 - (bend * (to.y - from.y)) / length,
+    y: (a.y + b.y) / 2 + (bend * (to.x - from.x)) / length,
+  });
+  const aim = bent(from, to);
   const [start, end] = [from, to].map(({ x, y }) => {
-    const [dx, dy] = [control.x - x, control.y - y];
-    const share = Math.min((shape.width / 2 + 3) / Math.abs(dx), (shape.height / 2 + 3) / Math.abs(dy), 0.9);
+    const [dx, dy] = [aim.x - x, aim.y - y];
+    const reach = (width, height) => Math.min((width / 2 + 3) / Math.abs(dx), (height / 2 + 3) / Math.abs(dy), 1.3);
+    const meetsLabel = shape.label && dy > 0.4 * Math.abs(dx);
+    const share = meetsLabel ? reach(0.8 * shape.nameWidth, shape.height + 2 * shape.label) : reach(shape.width, shape.height);
     return { x: x + dx * share, y: y + dy * share };
   });
+  const control = bent(start, end);
   const middle = { x: (start.x + 2 * control.x + end.x) / 4, y: (start.y + 2 * control.y + end.y) / 4 };
   return { start, control, end, middle };
+}
+
+function toward(from, to, distance) {
+  const share = Math.min(distance / Math.hypot(to.x - from.x, to.y - from.y), 1);
+  return { x: from.x + (to.x - from.x) * share, y: from.y + (to.y - from.y) * share };
 }
 
 /** Where a link's label goes: above a level line, and to the side of a steep one. */
@@ -97,7 +112,6 @@ class NetworkMap {
     for (const [id, broker] of brokers) broker.rate = rate(broker.enqueued ?? 0, before?.brokers.get(id)?.enqueued);
     for (const [key, link] of links) {
       link.rates = ["forward", "backward"].map((way) => rate(link[way], before?.links.get(key)?.[way]));
-      [link.from, link.to].forEach((id, way) => (brokers.get(id).forwards ||= link.rates[way] > 0));
     }
     this.network = { ...answer, brokers, links, moment };
   }
@@ -138,7 +152,7 @@ class NetworkMap {
     }
     const edges = [...between.keys()].map((pair) => pair.split(",").map(Number));
     const [columns, rows] = [width, height].map((side, axis) => (side - 2 * MARGIN) / shape.cell[axis]);
-    const lift = shape === DOT ? 14 : 0; // the label hangs below
+    const lift = shape.label / 2; // the label hangs below
     const points = layOut(brokers.size, edges, columns, rows).map(({ x, y }) => ({
       x: Math.round(MARGIN + x * shape.cell[0]),
       y: Math.round(MARGIN + y * shape.cell[1] - lift),
@@ -167,9 +181,10 @@ class NetworkMap {
 
   addLink(link, { start, control, end, middle }) {
     const group = draw(this.svg, "g", { "aria-hidden": true });
-    const d = `M${start.x},${start.y}Q${control.x},${control.y} ${end.x},${end.y}`;
-    draw(group, "path", { class: "wire", d });
-    draw(group, "path", { class: "beads", d });
+    const path = (from, to) => `M${from.x},${from.y}Q${control.x},${control.y} ${to.x},${to.y}`;
+    const clear = (tip) => toward(tip, control, this.shape.arrow + 5); // beads would blur an arrowhead
+    draw(group, "path", { class: "wire", d: path(start, end) });
+    draw(group, "path", { class: "beads", d: path(clear(start), clear(end)) });
     const tips = link.duplex ? [end, start] : [end];
     draw(group, "path", { class: "arrows", d: tips.map((tip) => arrowhead(tip, control, this.shape.arrow)).join("") });
     draw(group, "text", beside(middle, start, end));
@@ -194,7 +209,7 @@ class NetworkMap {
 
   paintBroker(group, broker) {
     const seen = broker.kind === "waystation";
-    const state = !seen ? broker.kind : !broker.messages ? "" : broker.consumers || broker.forwards ? "busy" : "stuck";
+    const state = !seen ? broker.kind : broker.unserved.length ? "stuck" : broker.messages ? "busy" : "";
     group.setAttribute("class", `node ${state} ${broker.id === this.network.asked ? "asked" : ""}`);
     group.setAttribute("aria-label", `${broker.name}: ${this.describe(broker).join(", ")}`);
     const [load, traffic] = group.querySelectorAll(".note");
@@ -260,9 +275,16 @@ class NetworkMap {
     const lines = down.map(({ from, to, last_error: cause }) =>
       write("li", `The link from ${brokers.get(from).name} to ${brokers.get(to).name} is down${cause && `: ${cause}`}.`, "error"),
     );
+    const backlogs = [...brokers.values()].flatMap(({ name, unserved = [] }) => unserved.map((each) => ({ name, ...each })));
+    for (const { name, queue, messages } of backlogs.sort((a, b) => b.messages - a.messages).slice(0, LISTED_BACKLOGS)) {
+      lines.push(write("li", `Nothing takes the ${counted(messages, "message")} in ${queue} on ${name}. `, "warning"));
+      lines.at(-1).append(whyLink(queue));
+    }
     if (blind.length) lines.push(write("li", `Could not see ${blind.join("; ")}.`));
     const troubles = this.root.querySelector(".troubles");
-    if (troubles.textContent !== lines.map((line) => line.textContent).join("")) troubles.replaceChildren(...lines);
+    const fresh = troubles.cloneNode();
+    fresh.append(...lines);
+    morph(troubles, fresh);
   }
 }
 
