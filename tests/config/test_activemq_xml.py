@@ -74,6 +74,75 @@ def test_a_missing_file_is_an_error_only_if_something_needs_it(folder):
     assert "credentials.properties" in errors
 
 
+def test_the_frame_of_the_stock_file_causes_no_finding(folder):
+    hook = '<shutdownHooks><bean class="org.apache.activemq.hooks.SpringContextHook"/></shutdownHooks>'
+    assert folder.read(hook, beans='<bean id="q" class="io.fabric8.insight.log.log4j.Log4jLogQuery"/>').findings == ()
+
+
+@pytest.mark.parametrize(("encoding", "line"), [("latin-1", 2), ("utf-16", 1)])
+def test_a_default_never_stands_in_for_a_properties_file_that_cannot_be_decoded(folder, encoding, line):
+    file = folder.path / "credentials.properties"
+    file.write_text("# André\ndata=/srv/données", encoding=encoding)
+    configuration = folder.read(attributes='dataDirectory="${data:/elsewhere}"', beans=PROPERTIES)
+    assert f"line {line} of '{file}' is not UTF-8" in said(configuration, "error")
+
+
+def test_a_comment_in_a_properties_file_need_not_be_utf_8(folder):
+    (folder.path / "credentials.properties").write_text("# André\nname=east", encoding="latin-1")
+    assert folder.settings(attributes='brokerName="${name}"', beans=PROPERTIES).name == "east"
+
+
+@pytest.mark.parametrize(("beans", "name"), [("<property-placeholder/>", "east"), (PROPERTIES, "default")])
+def test_the_newer_configurer_finds_a_dotted_name_in_the_environment(folder, beans, name):
+    attributes = 'brokerName="${broker.name:default}"'
+    assert folder.settings(attributes=attributes, beans=beans, environment={"BROKER_NAME": "east"}).name == name
+
+
+def test_an_import_may_have_a_wildcard(folder):
+    for name in "ab":
+        folder.put(f"conf.d/{name}.xml", f'<beans><queue id="{name}" physicalName="{name}"/></beans>')
+    body = '<destinations><ref bean="a"/><ref bean="b"/></destinations>'
+    assert folder.settings(body, beans='<import resource="conf.d/*.xml"/>').destinations == (queue("a"), queue("b"))
+
+
+def test_a_blueprint_is_read_like_beans_and_a_buried_broker_is_named(folder):
+    text = '<{0}>\n<broker brokerName="east"/></{0}>'
+    assert read_configuration(str(folder.put("a.xml", text.format("blueprint"))), {}, {}).settings.name == "east"
+    buried = read_configuration(str(folder.put("a.xml", text.format("project"))), {}, {})
+    assert said(buried, "error").startswith("2: this <broker> is not read")
+
+
+def test_an_attribute_with_a_prefix_counts(folder):
+    attributes = (
+        'xmlns:amq="http://activemq.apache.org/schema/core" amq:brokerName="east" '
+        'xmlns:p="http://www.springframework.org/schema/p" p:persistenceAdapter-ref="s"'
+    )
+    settings = folder.settings(attributes=attributes, beans='<memoryPersistenceAdapter id="s"/>')
+    assert (settings.name, settings.store) == ("east", MemorySettings())
+
+
+def test_the_physical_name_decides_wherever_it_stands(folder):
+    body = '<destinations><queue physicalName="a" name="label"/><queue name="label" physicalName="b"/></destinations>'
+    assert folder.settings(body).destinations == (queue("a"), queue("b"))
+
+
+def test_a_hash_is_plain_when_doubled_or_in_a_spring_property(folder):
+    link = network("static:(tcp://a:1)", '<property name="password" value="#two"/>', userName="##one", name="#null")
+    (connector,) = folder.settings(link).network_connectors
+    assert (connector.name, connector.user, connector.password) == ("NC", "#one", "#two")
+
+
+def test_remote_credentials_are_those_that_a_link_shows(folder):
+    link = network("static:(tcp://a:1)", userName="here", password="a", remoteUserName="there", remotePassword="b")
+    (connector,) = folder.settings(link).network_connectors
+    assert (connector.user, connector.password) == ("there", "b")
+
+
+def test_a_frame_size_may_be_set_on_the_transport(folder):
+    (listener,) = folder.settings(uri="stomp://127.0.0.1:1?transport.maxFrameSize=4096").transport_connectors
+    assert listener.wire_format.max_frame_bytes == 4096
+
+
 def test_imports_and_references_are_followed(folder):
     folder.put(
         "more/store.xml", '<beans><import resource="../activemq.xml"/><kahaDB id="s" directory="/srv/q"/></beans>'
@@ -167,6 +236,22 @@ MISTAKES = [
     ),
     ({"attributes": 'brokerName="#{env.name}"'}, "3: brokerName: '#{env.name}' is a Spring expression"),
     ({"attributes": 'persistenceAdapter="#gone"'}, "3: there is no bean with the id 'gone'"),
+    ({"attributes": 'dataDirectory="#gone"'}, "3: dataDirectory: there is no bean with the id 'gone'"),
+    ({"body": network("static:(tcp://a:1)", password="#hunter2")}, "4: password: there is no bean with that id"),
+    (
+        {"body": network("static:(tcp://a:1)", password="${p}"), "defines": {"p": "a#{hunter2}"}},
+        "4: password: the #{...} in a placeholder's value",
+    ),
+    (
+        {
+            "attributes": 'dataDirectory="#d"',
+            "beans": '<bean id="d" class="java.io.File"><constructor-arg value="#{a.b}"/></bean>',
+        },
+        "2: dataDirectory: '#{a.b}' is a Spring expression",
+    ),
+    ({"beans": '<property-placeholder placeholderPrefix="$["/>'}, "2: placeholderPrefix is not supported"),
+    ({"beans": '<import resource="https://example.org/a.xml"/>'}, "2: nothing is fetched from a URL"),
+    ({"beans": '<import resource="file:a%00"/>'}, "2: a file's name cannot hold a NUL"),
     ({"body": '<plugins><bean class="com.example.Login"/></plugins>'}, "4: the class 'com.example.Login' in <plugins>"),
     ({"body": "<plugins><simpleAuthenticatonPlugin/></plugins>"}, "did you mean simpleAuthenticationPlugin?"),
     (

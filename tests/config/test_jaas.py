@@ -22,7 +22,7 @@ def log_in(settings, *credentials):
 
 @pytest.fixture(autouse=True)
 def users(folder):
-    folder.put("users.properties", "\ufeff# users\r\nann = sécret \r\nbob=\r\n")
+    folder.put("users.properties", "\ufeff# users\r\nann = sécret \r\nbob=other\r\n")
     folder.put("groups.properties", "admins=ann\nusers=bob, ann\n")
 
 
@@ -58,7 +58,23 @@ def test_the_flags_of_a_chain_decide_as_in_jaas(folder, modules, right, wrong, n
 
 def test_an_empty_password_logs_no_one_in(folder):
     folder.put("login.config", f"activemq {{ {JAAS}.PropertiesLoginModule required {FILES}; }};")
-    assert log_in(folder.settings(PLUGIN), "bob", "") is None
+    folder.put("users.properties", "bob=")
+    assert log_in(folder.read(PLUGIN).settings, "bob", "") is None
+
+
+def test_a_misspelt_option_of_a_module_is_warned_of(folder):
+    folder.put("login.config", f"activemq {{\n{JAAS}.GuestLoginModule required credentialInvalidate=true; }};")
+    warnings = said(folder.read(PLUGIN), "warning")
+    assert warnings.startswith("2: 'credentialInvalidate' is not an option")
+    assert warnings.endswith("did you mean credentialsInvalidate?")
+
+
+def test_latin_1_does_no_harm_in_a_comment_and_is_named_elsewhere(folder):
+    file, text = folder.path / "login.config", f"// André\nactivemq {{ {JAAS}.GuestLoginModule required"
+    file.write_text(f"{text}; }};", encoding="latin-1")
+    assert log_in(folder.settings(PLUGIN), "", "") == GUEST
+    file.write_text(f'{text} {JAAS}.guest.user="andré"; }};', encoding="latin-1")
+    assert f"line 2 of '{file}' is not UTF-8" in said(folder.read(PLUGIN), "error")
 
 
 def test_a_certificate_is_matched_in_full_before_any_pattern(folder):

@@ -1,7 +1,14 @@
 """Key stores as keytool and OpenSSL write them."""
 
+import datetime
 import shlex
 import subprocess
+
+import pytest
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes
+from cryptography.hazmat.primitives.asymmetric import dsa, ec, rsa
+from cryptography.hazmat.primitives.serialization import NoEncryption, pkcs12
 
 from tests.config.conftest import said
 from tests.support.certificates import PASSWORD
@@ -34,6 +41,25 @@ def test_a_wrong_password_is_named_but_not_shown(folder, authority):
 
 def test_a_store_without_a_key_is_refused(folder, authority):
     assert "holds no private key" in said(folder.read(context(authority.pem), uri=URI), "error")
+
+
+@pytest.mark.parametrize(
+    ("make_key", "severity", "expected"),
+    [
+        (lambda: rsa.generate_private_key(65537, 1024), "error", "holds an RSA key of 1024 bits"),
+        (lambda: dsa.generate_private_key(1024), "error", "holds a DSA key"),
+        (lambda: ec.generate_private_key(ec.SECP256R1()), "warning", "4: the certificate expired on 2011-01-01"),
+    ],
+    ids=["small", "dsa", "expired"],
+)
+@pytest.mark.filterwarnings("ignore:DSA is deprecated")
+def test_a_key_that_no_handshake_would_pass_with_is_reported(folder, make_key, severity, expected):
+    key, name = make_key(), x509.Name.from_rfc4514_string("CN=old")
+    start, end = (datetime.datetime(year, 1, 1, tzinfo=datetime.UTC) for year in (2010, 2011))
+    certificate = x509.CertificateBuilder(name, name, key.public_key(), 1, start, end).sign(key, hashes.SHA256())
+    store = folder.path / "old.p12"
+    store.write_bytes(pkcs12.serialize_key_and_certificates(b"key", key, certificate, None, NoEncryption()))
+    assert expected in said(folder.read(context(store, ""), uri=URI), severity)
 
 
 def test_client_certificates_need_a_trust_store(folder, authority):

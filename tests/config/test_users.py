@@ -11,6 +11,7 @@ from waystation.config.users import read_users
     [
         ("ann=secret", "staff=ann,someone-else", []),
         ("ann=secret", "staff=Ann", ["there is no user 'Ann'; did you mean 'ann'?"]),
+        ("ann=", "staff=ann", ["'ann' cannot log in: an empty password is never accepted"]),
         ('ann="secret"', "staff=ann", ["the quotes around the value of 'ann' are part of it, as in Java"]),
     ],
 )
@@ -18,3 +19,12 @@ def test_a_slip_that_would_lock_a_user_out_is_warned_of(folder, users, groups, w
     findings = Findings()
     read_users(folder.put("users", users), folder.put("groups", groups), findings)
     assert [each.text for each in findings.in_order()] == warned
+    assert {each.line for each in findings.in_order()} <= {1}
+
+
+def test_a_line_that_is_no_subject_lets_no_one_in_and_stops_nothing(folder):
+    findings = Findings()
+    file = folder.put("users", "/* not a comment here */\nann=CN=ann\n")
+    users = read_users(file, folder.put("groups", ""), findings, by_certificate=True)
+    assert [user.name for user in users] == ["ann"]
+    assert [(each.severity, each.line) for each in findings.in_order()] == [("warning", 1)]

@@ -30,7 +30,11 @@ def read_activemq(root: Node, spring: Spring, console: str | None, places: Place
     spring.collect(root)
     brokers = [node for node in spring.top_level if kind_of(node) == "broker"]
     if not brokers:
-        if not findings.failed:
+        if nested := next((node for node in root.walk() if node.name == "broker"), None):
+            findings.error(
+                nested.place, "this <broker> is not read: it must be the root, or directly in active <beans>"
+            )
+        elif not findings.failed:
             near = next((node for node in spring.top_level if suggestion(node.name, ["broker"])), None)
             hint = f"; did you mean that for <{near.name}>?" if near else ""
             findings.error((near or root).place, f"there is no <broker> element{hint}")

@@ -10,7 +10,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any, Final, TypeVar
 
-from waystation.config.document import Node
+from waystation.config.document import Node, literal
 from waystation.config.findings import Findings, Place, closest, suggestion
 from waystation.config.spring import Spring
 from waystation.config.table import TABLE
@@ -103,7 +103,8 @@ def kind_of(node: Node) -> str:
 
 def report(rule: Rule, what: str, place: Place, findings: Findings) -> None:
     verdict = "has no effect" if rule.support == WITHOUT_EFFECT else "is not supported"
-    findings.add(rule.severity, place, f"{what} {verdict}: {rule.text}")
+    if not rule.quiet:
+        findings.add(rule.severity, place, f"{what} {verdict}: {rule.text}")
 
 
 def assign(item: Item, name: str, rule: Rule, text: str, place: Place, findings: Findings) -> None:
@@ -165,8 +166,8 @@ class Binder:
                 )
             self._budget = -1
             return item
-        for name, text in node.attributes.items():
-            if name not in _SPRING_ATTRIBUTES and (node.name, name) != ("bean", "name"):
+        for name, text in sorted(node.attributes.items()):  # XBean's order, in which physicalName overwrites name
+            if name not in _SPRING_ATTRIBUTES and (node.name, name) != ("bean", "name") and text != "#null":
                 self._set(item, name, text, [], node.at(name), depth)
         for child in node.children:
             self._child(item, child, depth)
@@ -178,10 +179,11 @@ class Binder:
             name = child.attributes.get("name", child.name)
             if name == "constructor-arg" and TABLE[item.kind].role == "destination":
                 name = "physicalName"
-            text = f"#{child.attributes['ref']}" if "ref" in child.attributes else child.attributes.get("value", "")
+            reference = child.attributes.get("ref")
+            text = literal(child.attributes.get("value", "")) if reference is None else f"#{reference}"
             self._set(item, name, text, child.children, child.place, depth)
         elif child.name in rules and not (rules[child.name].holds and child.attributes):
-            self._set(item, child.name, child.text, child.children, child.place, depth)
+            self._set(item, child.name, literal(child.text), child.children, child.place, depth)
         elif wrapper := next((name for name, rule in rules.items() if rule.holds == _role(child.name)), None):
             self._findings.warning(
                 child.place, f"this <{child.name}> belongs inside <{wrapper}>, and is read as if it were"
@@ -200,6 +202,8 @@ class Binder:
         if rule is None:
             self._findings.error(place, f"<{item.kind}> has no {name!r}{suggestion(name, element.rules)}")
         elif rule.support != HONOURED and not rule.field:
+            for inner in (each for node in nodes for each in node.walk() if each.name == "ref"):
+                self._leniently(f"#{inner.attributes.get('bean', '')}")
             if nodes or text.strip():
                 assign(item, name, rule, self._leniently(text), place, self._findings)
         elif rule.holds:
@@ -219,12 +223,18 @@ class Binder:
             return text
 
     def _scalar(self, name: str, text: str, nodes: list[Node], place: Place) -> str | None:
-        if text[:1] == "#" and (bean := self._spring.named.get(text[1:])):
+        if text[:2] == "##":
+            text = text[1:]
+        elif text[:1] == "#" and (bean := self._spring.named.get(text[1:])):
             self.used.add(bean)
             if bean.attributes.get("class") not in ("java.lang.String", "java.io.File", "java.net.URI"):
                 self._findings.error(place, f"{name}: the bean {text[1:]!r} is not a plain value; {JAVA}")
                 return None
-            nodes = bean.children
+            nodes, place = bean.children, next(iter(bean.children), bean).place
+        elif re.fullmatch(r"#[^{]+", text):
+            what = "that id" if "password" in name.lower() else f"the id {text[1:81]!r}"
+            self._findings.error(place, f"{name}: there is no bean with {what}; for a plain #, write ##")
+            return None
         if nodes:
             text = ",".join(filter(None, (each.attributes.get("value", each.text) for n in nodes for each in n.walk())))
         return self._spring.fill(text, place, name)
@@ -239,7 +249,7 @@ class Binder:
             if reference is not None and not reference.startswith("#"):
                 self._findings.error(place, f"{name} takes an element, or #id for a bean, not text")
             elif reference is not None:
-                nodes = self._referred(reference[1:], place)
+                nodes = self._referred(reference.lstrip("#"), place)
         for node in self._members(nodes):
             if self._belongs(node, name, rule.holds):
                 found.append(self.bind(node, depth + 1))

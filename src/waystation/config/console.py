@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+import re
 from pathlib import Path
 from typing import Final
 
@@ -17,7 +18,11 @@ from waystation.model.settings.broker import ConsoleSettings
 from waystation.model.settings.plugins import User
 
 _ADMINS: Final = frozenset({"admin", "admins"})
+_JETTY_ADDRESS: Final = {"host": "host", "port": "port"}
 _JETTY_KEY_STORE: Final = {
+    "keystore": "keyStore",
+    "password": "keyStorePassword",
+    "keyPassword": "keyStoreKeyPassword",
     "keyStorePath": "keyStore",
     "keyStorePassword": "keyStorePassword",
     "keyManagerPassword": "keyStoreKeyPassword",
@@ -33,6 +38,10 @@ def read_console(management: Item | None, flag: str | None, spring: Spring) -> C
         if spring.jetty is None:
             host = management.get("connectorHost", console.host)
             console = dataclasses.replace(console, host=host, port=management.get("connectorPort"))
+    elif management and management.get("createConnector"):
+        spring.findings.note(
+            management.at("createConnector"), "there is no JMX; the console serves the MBeans by Jolokia"
+        )
     if spring.jetty:
         console = _from_jetty(console, *spring.jetty, spring)
     return with_flag(console, flag, spring.findings)
@@ -56,41 +65,68 @@ def _from_jetty(console: ConsoleSettings, path: Path, place: Place, spring: Spri
     else:
         spring.findings.note(place, f"{str(path)!r} does not exist, so the console has its default address")
     beans = [node for node in root.walk() if node.name == "bean"] if root else []
-    address = _address(beans, path, spring)
-    console = dataclasses.replace(console, users=_users(beans, path, place, spring), **address.values)
-    for bean in beans:
-        if "SslContextFactory" in bean.attributes.get("class", ""):
-            store = _properties(bean, _JETTY_KEY_STORE, spring)
-            console = dataclasses.replace(console, tls=read_ssl_context(store, spring, listener=bean.place, link=None))
-    return console
-
-
-def _address(beans: list[Node], path: Path, spring: Spring) -> Item:
-    """That of the HTTPS connector if there is one, so that a console is never served with less care than before."""
-    connectors = [bean for bean in beans if bean.attributes.get("class", "").endswith("Connector")]
-    secure = [bean for bean in connectors if any("Ssl" in each.attributes.get("class", "") for each in bean.walk())]
-    ports = [bean for bean in beans if bean.attributes.get("class", "").endswith("WebConsolePort")]
-    address = Item("jetty", Place(str(path)))
-    for bean in [*ports[:1], *(secure or connectors)[:1]]:
-        written = _properties(bean, {"host": "host", "port": "port"}, spring)
-        address.values |= written.values
-        address.places |= written.places
-    companion = path.with_suffix(".properties")  # where the newest ActiveMQ keeps the address
+    address, store = _from_beans(beans, path, spring)
+    companion = path.with_suffix(".properties")  # where the newest ActiveMQ keeps these
     if not address.values and os.path.exists(companion):
-        try:
-            settings = read_properties(companion, spring.findings)
-        except UnreadableError as error:
-            spring.findings.error(address.place, str(error))
-        else:
-            address.values = {
-                name: settings[key] for name in ("host", "port") if (key := f"jetty.http.{name}") in settings
-            }
+        address, store = _from_properties(companion, spring)
     try:
         if "port" in address.values:
             address.values["port"] = values.port(address.values.pop("port"))
     except ValueError as error:
         spring.findings.error(address.at("port"), f"port: {error}")
-    return address
+    console = dataclasses.replace(console, users=_users(beans, path, place, spring), **address.values)
+    if store is None:
+        return console
+    store.values = {name: _revealed(value) for name, value in store.values.items()}
+    return dataclasses.replace(console, tls=read_ssl_context(store, spring, listener=store.place, link=None))
+
+
+def _from_beans(beans: list[Node], path: Path, spring: Spring) -> tuple[Item, Item | None]:
+    """The address and key store. HTTPS goes first, so that a console is never served with less care than before."""
+    connectors = [bean for bean in beans if bean.attributes.get("class", "").endswith("Connector")]
+    secure = [bean for bean in connectors if any("Ssl" in each.attributes.get("class", "") for each in bean.walk())]
+    ports = [bean for bean in beans if bean.attributes.get("class", "").endswith("WebConsolePort")]
+    address = Item("jetty", Place(str(path)))
+    for bean in [*ports[:1], *(secure or connectors)[:1]]:
+        written = _properties(bean, _JETTY_ADDRESS, spring)
+        address.values |= written.values
+        address.places |= written.places
+    for bean in beans:
+        login = _properties(bean, {"authenticate": "authenticate"}, spring)
+        if login.get("authenticate") == "false":
+            spring.findings.warning(
+                login.at("authenticate"), "authenticate=false is not supported: the console always needs a login"
+            )
+    factories = [bean for bean in beans if "SslContextFactory" in bean.attributes.get("class", "")]
+    # Before Jetty 9, the connector itself named its key store.
+    holder = next(iter(factories or secure), None)
+    return address, _properties(holder, _JETTY_KEY_STORE, spring) if holder else None
+
+
+def _from_properties(path: Path, spring: Spring) -> tuple[Item, Item | None]:
+    spring.files.add(path)
+    try:
+        entries = read_properties(path, spring.findings)
+    except UnreadableError as error:
+        spring.findings.error(Place(str(path)), str(error))
+        entries = {}
+
+    def taken(prefix: str, fields: dict[str, str], place: Place) -> Item:
+        item = Item("jetty", place)
+        for name, field in fields.items():
+            if entry := entries.get(prefix + name):
+                item.values[field], item.places[field] = entry
+        return item
+
+    https = entries.get("httpsEnabled")
+    if https is None or https.value.lower() != "true":
+        return taken("jetty.http.", _JETTY_ADDRESS, Place(str(path))), None
+    address = taken("jetty.ssl.", _JETTY_ADDRESS, https.place)
+    address.values.setdefault("port", "8443")
+    store = taken("jetty.sslContext.", _JETTY_KEY_STORE, https.place)
+    if "keyStore" in store.values:
+        store.values["keyStore"] = os.path.join(spring.placeholders.get("activemq.base") or "", store.get("keyStore"))
+    return address, store
 
 
 def _properties(bean: Node, fields: dict[str, str], spring: Spring) -> Item:
@@ -133,13 +169,22 @@ def _users(beans: list[Node], jetty: Path, place: Place, spring: Spring) -> tupl
 
 def _realm_users(path: Path, findings: Findings) -> list[User]:
     users = []
-    for name, entry in read_properties(path, findings).items():
-        password, _, roles = entry.partition(",")
+    for name, (entry, place) in read_properties(path, findings).items():
+        written, _, roles = entry.partition(",")
+        password = _revealed(written.strip())
         if password.startswith(("OBF:", "MD5:", "CRYPT:")):
-            findings.warning(
-                Place(str(path)), f"{name!r} cannot log in: Jetty's hashed and obfuscated passwords are not supported"
-            )
+            findings.warning(place, f"{name!r} cannot log in: Jetty's hashed passwords are not supported")
             # The user stays, with a password that no one knows: with no users at all, admin:admin would work.
             password = os.urandom(24).hex()
-        users.append(User(name, password.strip(), values.groups(roles)))
+        users.append(User(name, password, values.groups(roles)))
     return users
+
+
+def _revealed(text: str) -> str:
+    """Undoes Jetty's `OBF:`, which spells each byte as four digits in base 36, after a U if it is not ASCII."""
+    if not re.fullmatch("OBF:(U?[0-9a-z]{4})+", text):
+        return text
+    pairs = [(mark, divmod(int(digits, 36), 256)) for mark, digits in re.findall("(U?)([0-9a-z]{4})", text[4:])]
+    return bytes((high if mark else (high + low - 254) // 2) % 256 for mark, (high, low) in pairs).decode(
+        errors="replace"
+    )

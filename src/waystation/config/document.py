@@ -24,9 +24,15 @@ class Node:
         line, tag = next(tags, (cast(int, element.sourceline), ""))
         self.name = str(element.tag).rpartition("}")[2]
         self.place = Place(file, line)
-        self.attributes = {str(key): str(value) for key, value in element.items() if "{" not in str(key)}
-        # Spring's shorthand for properties, as in p:url="...".
-        self.attributes |= {str(k).partition("}")[2]: str(v) for k, v in element.items() if "/schema/p}" in str(k)}
+        self.attributes: dict[str, str] = {}
+        for key, value in element.items():
+            space, _, name = str(key).rpartition("}")
+            if space.endswith("/schema/p") and name.endswith("-ref"):  # Spring's shorthand, as in p:url="..."
+                self.attributes[name.removesuffix("-ref")] = f"#{value!s}"
+            elif space.endswith("/schema/p"):
+                self.attributes[name] = literal(str(value))
+            elif not space or "activemq" in space:
+                self.attributes[name] = str(value)
         self.text = (element.text or "").strip()
         self.children = [Node(child, file, tags) for child in element.iterchildren("{*}*")]
         self._lines = {}
@@ -34,7 +40,7 @@ class Node:
         for match in _ATTRIBUTE.finditer(tag) if "\n" in tag else ():
             line += tag.count("\n", start, match.start(1))
             start = match.start(1)
-            self._lines[match[1]] = line
+            self._lines[match[1].rpartition(":")[2]] = line
 
     def at(self, attribute: str) -> Place:
         return Place(self.place.file, self._lines.get(attribute, self.place.line))
@@ -43,6 +49,11 @@ class Node:
         yield self
         for child in self.children:
             yield from child.walk()
+
+
+def literal(text: str) -> str:
+    """As an attribute would have to say it, where `#id` refers to a bean and `##` is a plain `#`."""
+    return f"#{text}" if text[:1] == "#" and text[:2] != "#{" else text
 
 
 def load(path: Path, named_at: Place, findings: Findings) -> Node | None:

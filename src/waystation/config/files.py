@@ -4,7 +4,7 @@ import os
 import re
 import stat
 from pathlib import Path
-from typing import Final
+from typing import Final, NamedTuple
 from urllib.parse import unquote
 
 from waystation.config.findings import Findings, Place
@@ -13,11 +13,21 @@ MAX_FILE_BYTES: Final = 16 << 20
 
 _ENTRY: Final = re.compile(r"((?:\\.|[^\\=:\s])*)\s*[=:]?\s*(.*)", re.S)
 _ESCAPE: Final = re.compile(r"\\(u[0-9A-Fa-f]{4}|.)")
+_UNDECODED: Final = re.compile("[\udc80-\udcff]")
 _CONTROLS: Final = {"t": "\t", "n": "\n", "r": "\r", "f": "\f"}
 
 
 class UnreadableError(Exception):
     """A file cannot be read. The text names it and says why."""
+
+
+class MissingError(UnreadableError):
+    """There is no such file."""
+
+
+class Property(NamedTuple):
+    value: str
+    place: Place
 
 
 def locate(resource: str, folder: Path) -> Path:
@@ -35,7 +45,8 @@ def read_bytes(path: Path) -> bytes:
         with path.open("rb") as file:
             data = file.read(MAX_FILE_BYTES + 1)
     except OSError as error:
-        raise UnreadableError(f"cannot read {str(path)!r}: {error.strerror}") from None
+        kind = MissingError if isinstance(error, FileNotFoundError) else UnreadableError
+        raise kind(f"cannot read {str(path)!r}: {error.strerror}") from None
     except ValueError as error:
         raise UnreadableError(f"cannot read {str(path)!r}: {error}") from None
     if len(data) > MAX_FILE_BYTES:
@@ -44,29 +55,33 @@ def read_bytes(path: Path) -> bytes:
 
 
 def read_text(path: Path) -> str:
-    try:
-        return re.sub("\r\n?", "\n", read_bytes(path).decode("utf-8-sig"))
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise UnreadableError(f"line {line} of {str(path)!r} is not UTF-8; save the file as UTF-8") from None
+    """Bytes that are not UTF-8 do no harm in a comment, so the caller puts all else through `require_utf8`."""
+    return re.sub("\r\n?", "\n", read_bytes(path).decode("utf-8-sig", "surrogateescape"))
 
 
-def read_properties(path: Path, findings: Findings) -> dict[str, str]:
+def require_utf8(text: str, place: Place) -> None:
+    if _UNDECODED.search(text):
+        raise UnreadableError(f"line {place.line} of {place.file!r} is not UTF-8; save the file as UTF-8")
+
+
+def read_properties(path: Path, findings: Findings) -> dict[str, Property]:
     """A Java properties file. Unlike Java, it drops the spaces at the end of a line."""
     entries = {}
     pieces: list[str] = []
-    for line in [*map(str.strip, read_text(path).split("\n")), ""]:
+    for number, line in enumerate([*map(str.strip, read_text(path).split("\n")), ""], 1):
         if not pieces and line[:1] in ("", "#", "!"):
             continue
+        require_utf8(line, Place(str(path), number))
         if (len(line) - len(line.rstrip("\\"))) % 2:
             pieces.append(line[:-1])
             continue
         match = _ENTRY.fullmatch("".join([*pieces, line]))
         assert match
-        entries[_unescape(match[1])] = _unescape(match[2])
+        name, value, place = _unescape(match[1]), _unescape(match[2]), Place(str(path), number - len(pieces))
+        if len(value) > 1 and value[0] == value[-1] in "\"'":
+            findings.warning(place, f"the quotes around the value of {name!r} are part of it, as in Java")
+        entries[name] = Property(value, place)
         pieces = []
-    if quoted := [name for name, value in entries.items() if len(value) > 1 and value[0] == value[-1] in "\"'"]:
-        findings.warning(Place(str(path)), f"the quotes around the value of {quoted[0]!r} are part of it, as in Java")
     return entries
 
 

@@ -15,6 +15,11 @@ from waystation.model.settings.plugins import Authentication, User
 
 _OPTION: Final = "org.apache.activemq.jaas."
 _PACKAGES: Final = ("org.apache.activemq.jaas", "org.apache.activemq.artemis.spi.core.security.jaas")
+_KNOWN_OPTIONS: Final = {
+    "PropertiesLoginModule": "properties.user properties.group properties.role baseDir reload decrypt algorithm",
+    "TextFileCertificateLoginModule": "textfiledn.user textfiledn.group textfiledn.role baseDir reload",
+    "GuestLoginModule": "guest.user guest.group guest.role credentialsInvalidate",
+}
 
 _Credentials = tuple[str, str, str]
 """A name, a password and a certificate's subject."""
@@ -113,6 +118,12 @@ def _step(module: Module, folder: Path, spring: Spring, by_certificate: bool) ->
     options = {
         name.removeprefix(_OPTION): spring.fill(text, module.place, name) or "" for name, text in module.options.items()
     }
+    known = [*_KNOWN_OPTIONS[kind].split(), "debug"]
+    for name in options:
+        if name not in known:
+            spring.findings.warning(
+                module.place, f"{name[:80]!r} is not an option of {kind} and is ignored{suggestion(name, known)}"
+            )
     if kind == "GuestLoginModule":
         group = options.get("guest.group", options.get("guest.role", "guests"))
         guest = User(options.get("guest.user", "guest"), groups=frozenset({group}))

@@ -1,5 +1,6 @@
 """Opens PKCS#12 and PEM stores. Each function raises UnreadableError with a text that holds no password."""
 
+import datetime
 import shlex
 import warnings
 from pathlib import Path
@@ -8,11 +9,16 @@ from typing import Final
 from cryptography import x509
 from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives import serialization as formats
+from cryptography.hazmat.primitives.asymmetric import ec, ed448, ed25519, rsa
 from cryptography.hazmat.primitives.asymmetric.types import PrivateKeyTypes
 from cryptography.hazmat.primitives.serialization import pkcs12
 
 from waystation.config.files import UnreadableError, read_bytes
 
+MIN_RSA_BITS: Final = 2048
+"""OpenSSL refuses a smaller key."""
+
+_TLS_KEYS: Final = (rsa.RSAPrivateKey, ec.EllipticCurvePrivateKey, ed25519.Ed25519PrivateKey, ed448.Ed448PrivateKey)
 _JAVA_FORMATS: Final = {b"\xfe\xed\xfe\xed": "JKS", b"\xce\xce\xce\xce": "JCEKS"}
 
 
@@ -21,6 +27,12 @@ def read_key_store(path: Path, password: str, key_password: str) -> tuple[bytes,
     key, certificates = _open(path, password, key_password or password)
     if key is None:
         raise UnreadableError(f"{str(path)!r} holds no private key; a PEM file needs both the key and its certificate")
+    if not isinstance(key, _TLS_KEYS) or (isinstance(key, rsa.RSAPrivateKey) and key.key_size < MIN_RSA_BITS):
+        kind = f"an RSA key of {key.key_size} bits" if isinstance(key, rsa.RSAPrivateKey) else "a DSA key or its like"
+        raise UnreadableError(
+            f"{str(path)!r} holds {kind}, as old versions of keytool made, which TLS here does not accept; "
+            f"make an EC key, or an RSA key of {MIN_RSA_BITS} bits or more"
+        )
     certificates.sort(key=lambda certificate: certificate.public_key() != key.public_key())
     if not certificates or certificates[0].public_key() != key.public_key():
         raise UnreadableError(f"{str(path)!r} holds no certificate for its private key")
@@ -31,6 +43,12 @@ def read_key_store(path: Path, password: str, key_password: str) -> tuple[bytes,
     ):
         chain.append(issuer)
     return key.private_bytes(formats.Encoding.PEM, formats.PrivateFormat.PKCS8, formats.NoEncryption()), _pem(chain)
+
+
+def expired_on(chain: bytes) -> datetime.date | None:
+    with warnings.catch_warnings(action="ignore"):
+        end = x509.load_pem_x509_certificate(chain).not_valid_after_utc
+    return end.date() if end < datetime.datetime.now(datetime.UTC) else None
 
 
 def read_trust_store(path: Path, password: str) -> bytes:

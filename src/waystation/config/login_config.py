@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Final, NamedTuple
 
-from waystation.config.files import read_text
+from waystation.config.files import read_text, require_utf8
 from waystation.config.findings import Place
 
 _TOKEN: Final = re.compile(
@@ -73,6 +73,8 @@ def _expect(token: _Token, mark: str) -> None:
 def _tokens(text: str, file: str) -> Iterator[_Token]:
     line = 1
     for match in _TOKEN.finditer(text):
+        if not match["skipped"]:
+            require_utf8(match[0], Place(file, line))
         if match["quoted"] is not None:
             yield _Token(re.sub(r"\\(.)", r"\1", match["quoted"]), False, Place(file, line))
         elif not match["skipped"]:

@@ -42,6 +42,10 @@ def read_network_connector(item: Item, taken: set[str], findings: Findings) -> N
         findings.warning(place, "the connector names no peer, so it does nothing")
     if "networkTTL" in item.values:
         _apply_network_ttl(item, findings)
+    if "remoteUserName" in item.values:
+        item.values["user"] = item.get("remoteUserName")
+    if "remotePassword" in item.values:
+        item.values["password"] = item.get("remotePassword")
     statically = _listed(item, "staticallyIncludedDestinations", findings)
     dynamically = _listed(item, "dynamicallyIncludedDestinations", findings)
     if item.get("static_bridge") and not statically:

@@ -22,6 +22,8 @@ class Placeholders:
         """From the files that the configuration names."""
         self.environment_wins = False
         """Spring's classic configurer prefers its files to the environment; its successor does the opposite."""
+        self.loose_names = False
+        """The successor also finds `broker.name` in the environment as BROKER_NAME."""
         self.unread: list[str] = []
         """Why properties files could not be read, in case a name turns out to be missing."""
         self._defines = defines
@@ -41,6 +43,8 @@ class Placeholders:
             "activemq.data": given("data") or os.path.join(base, "data"),
             "user.dir": os.getcwd(),
             "user.home": os.path.expanduser("~"),
+            "java.io.tmpdir": environment.get("TMPDIR") or "/tmp",
+            "file.separator": os.sep,
             "HOSTNAME": platform.node(),  # shells set it without exporting it
         }
 
@@ -49,20 +53,22 @@ class Placeholders:
         return Path(self._defaults["activemq.conf"])
 
     def get(self, name: str) -> str | None:
-        middle = [self.properties, self._environment]
-        for source in (self._defines, *(reversed(middle) if self.environment_wins else middle), self._defaults):
-            if name in source:
-                return source[name]
-        return None
+        loose = re.sub("[.-]", "_", name)
+        spellings = (name, loose, name.upper(), loose.upper()) if self.loose_names else (name,)
+        middle = [self.properties.get(name), *map(self._environment.get, spellings)]
+        if self.environment_wins:
+            middle.append(middle.pop(0))
+        found = (self._defines.get(name), *middle, self._defaults.get(name))
+        return next((value for value in found if value is not None), None)
 
     def fill(self, text: str) -> str:
         """Raises ValueError, whose text never holds a value, since that may be a password."""
         self._budget = MAX_SUBSTITUTIONS
         filled = self._fill(_LOOKUP.sub(r"${\1}", text), 0)
         if expression := _EXPRESSION.search(filled):
+            shown = repr(expression[0][:80]) if expression[0] in text else "the #{...} in a placeholder's value"
             raise ValueError(
-                f"{expression[0][:80]!r} is a Spring expression, which needs Java; write ${{name}} and "
-                "pass -D name=value"
+                f"{shown} is a Spring expression, which needs Java; write ${{name}} and pass -D name=value"
             )
         return filled.strip()
 
@@ -93,6 +99,6 @@ class Placeholders:
         if value is None and split:
             value = split[2]
         if value is None:
-            causes = "".join(f" ({cause})" for cause in self.unread)
+            causes = f" ({'; '.join(self.unread)})" if self.unread else ""
             raise ValueError(f"${{{name}}} has no value; pass -D {name}=VALUE or set it in the environment{causes}")
         return self._fill(value, depth)

@@ -6,6 +6,7 @@ from waystation.config.binding import Item
 from waystation.config.destinations import matched_destination
 from waystation.config.findings import Findings
 from waystation.config.spring import Spring
+from waystation.config.users import warn_of_empty_password
 from waystation.model.settings.plugins import (
     Authentication,
     Authorization,
@@ -82,6 +83,8 @@ def _simple_authentication(item: Item, findings: Findings) -> Authentication:
             findings.warning(entry.place, f"this entry replaces an earlier one for the user {name!r}")
         if name is not None:
             users[name] = entry.make(User)
+            if "password" in entry.values:
+                warn_of_empty_password(users[name], entry.at("password"), findings)
     anonymous = User(
         item.get("anonymousUser", "anonymous"), groups=frozenset({item.get("anonymousGroup", "anonymous")})
     )

@@ -1,13 +1,15 @@
 """The Spring file around a broker: imports, properties files and named beans."""
 
+import glob
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Final
 
 from waystation.config import values
 from waystation.config.document import Node, load
-from waystation.config.files import UnreadableError, locate, read_properties
+from waystation.config.files import MissingError, UnreadableError, locate, read_properties
 from waystation.config.findings import Findings, Place
 from waystation.config.placeholders import Placeholders
 
@@ -36,7 +38,7 @@ class Spring:
             return None
 
     def collect(self, root: Node) -> None:
-        nodes = root.children if root.name == "beans" else [root]
+        nodes = root.children if root.name in ("beans", "blueprint") else [root]
         for node in filter(_is_configurer, nodes):
             self._configure(node)
         for node in nodes:
@@ -63,33 +65,53 @@ class Spring:
         if resource is None:
             return
         path = locate(resource, Path(node.place.file).parent)
-        if path.name.startswith("jetty"):
+        if re.match("https?:", resource):
+            self.findings.error(node.place, "nothing is fetched from a URL; import a copy of the file")
+        elif "\0" in str(path):
+            self.findings.error(node.place, "a file's name cannot hold a NUL")
+        elif path.name.startswith("jetty"):
             self.jetty = path, node.place
-        elif len(self._seen) > MAX_IMPORTS:
-            self.findings.error(node.place, f"more than {MAX_IMPORTS} files are imported")
+        elif "*" in path.name:
+            self.files.add(path.parent)
+            names = sorted(glob.glob(path.name, root_dir=path.parent))
+            if not names:
+                self.findings.note(node.place, f"no file matches {str(path)!r}")
+            for name in names:
+                self._import_file(path.parent / name, node.place)
+        else:
+            self._import_file(path, node.place)
+
+    def _import_file(self, path: Path, place: Place) -> None:
+        if len(self._seen) > MAX_IMPORTS:
+            self.findings.error(place, f"more than {MAX_IMPORTS} files are imported")
         elif (real := Path(os.path.realpath(path))) not in self._seen:
             self._seen.add(real)
             self.files.add(path)
-            if root := load(path, node.place, self.findings):
+            if root := load(path, place, self.findings):
                 self.collect(root)
 
     def _configure(self, node: Node) -> None:
         properties = {child.attributes.get("name", child.name): child for child in node.children}
-        mode = (
-            " ".join(_texts(properties["systemPropertiesModeName"])) if "systemPropertiesModeName" in properties else ""
-        )
-        if "OVERRIDE" in mode or "PropertyPlaceholderConfigurer" not in node.attributes.get("class", ""):
-            self.placeholders.environment_wins = True
+
+        def written(*names: str) -> list[tuple[str, Place]]:
+            found = [(node.attributes[name], node.place) for name in names if name in node.attributes]
+            children = [properties[name] for name in names if name in properties]
+            return found + [(text, child.place) for child in children for text in _texts(child)]
+
+        modes = {text for text, _ in written("systemPropertiesMode", "systemPropertiesModeName")}
+        successor = "PropertyPlaceholderConfigurer" not in node.attributes.get("class", "")
+        self.placeholders.loose_names |= successor
+        self.placeholders.environment_wins |= successor or bool(modes & {"2", "SYSTEM_PROPERTIES_MODE_OVERRIDE"})
+        for name, usual in (("placeholderPrefix", "${"), ("placeholderSuffix", "}"), ("valueSeparator", ":")):
+            for text, place in written(name):
+                if text != usual:
+                    self.findings.error(place, f"{name} is not supported: write placeholders as ${{name:default}}")
         if "properties" in properties:
             inline = [each for each in properties["properties"].walk() if "key" in each.attributes]
             self.placeholders.properties |= {
                 each.attributes["key"]: each.attributes.get("value", each.text) for each in inline
             }
-        locations = [(node.attributes.get(name, ""), node.place) for name in ("location", "locations")]
-        for name in ("location", "locations"):
-            if name in properties:
-                locations += [(text, properties[name].place) for text in _texts(properties[name])]
-        for text, place in locations:
+        for text, place in written("location", "locations"):
             try:
                 for resource in values.words(self.placeholders.fill(text)):
                     self._read_properties(resource, place)
@@ -100,9 +122,13 @@ class Spring:
         path = locate(resource, self.placeholders.conf)
         self.files.add(path)
         try:
-            self.placeholders.properties |= read_properties(path, self.findings)
-        except UnreadableError as error:
+            entries = read_properties(path, self.findings)
+        except MissingError as error:
             self._unread(place, str(error))
+        except UnreadableError as error:  # to go on would put defaults in the place of its values
+            self.findings.error(place, str(error))
+        else:
+            self.placeholders.properties |= {name: entry.value for name, entry in entries.items()}
 
     def _unread(self, place: Place, cause: str) -> None:
         self.placeholders.unread.append(cause)

@@ -22,14 +22,16 @@ def read_ssl_context(
     item = item or _from_java_properties(spring, needed_at)
     if listener and "keyStore" not in item.places:
         spring.findings.error(listener, "a TLS listener needs a key: add <sslContext> with a keyStore")
-    from waystation.config.key_stores import read_key_store, read_trust_store  # cryptography costs 10 MiB
+    from waystation.config.key_stores import expired_on, read_key_store, read_trust_store  # cryptography costs 10 MiB
 
     key = chain = trusted = b""
-    for name in item.values.keys() & {"keyStore", "trustStore"}:
+    for name in sorted(item.values.keys() & {"keyStore", "trustStore"}):
         path, password = _find(item.get(name), spring), item.get(f"{name}Password", "")
         try:
             if name == "keyStore":
                 key, chain = read_key_store(path, password, item.get("keyStoreKeyPassword", ""))
+                if day := expired_on(chain):
+                    spring.findings.warning(item.at(name), f"the certificate expired on {day}, so peers will refuse it")
             else:
                 trusted = read_trust_store(path, password)
         except UnreadableError as error:

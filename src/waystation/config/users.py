@@ -12,35 +12,45 @@ from waystation.model.settings.plugins import User
 def read_users(users_file: Path, groups_file: Path, findings: Findings, *, by_certificate: bool = False) -> list[User]:
     """Lines of `user=password` or `user=subject`, and of `group=user,user`. Raises UnreadableError."""
     entries = read_properties(users_file, findings)
-    memberships: dict[str, set[str]] = {}
-    for group, members in read_properties(groups_file, findings).items():
-        for member in values.words(members):
-            memberships.setdefault(member, set()).add(group)
     # A groups file often serves several users files, so only a near miss counts as a mistake.
     roughly = {_roughly(name): name for name in entries}
-    for member in memberships:
-        if member not in entries and (meant := roughly.get(_roughly(member))):
-            findings.warning(Place(str(groups_file)), f"there is no user {member!r}; did you mean {meant!r}?")
+    memberships: dict[str, set[str]] = {}
+    for group, (members, place) in read_properties(groups_file, findings).items():
+        for member in values.words(members):
+            memberships.setdefault(member, set()).add(group)
+            if member not in entries and (meant := roughly.get(_roughly(member))):
+                findings.warning(place, f"there is no user {member!r}; did you mean {meant!r}?")
     users = []
-    for name, secret in entries.items():
+    for name, (secret, place) in entries.items():
         groups = frozenset(memberships.get(name, ()))
         try:
             if not by_certificate:
                 users.append(User(name, values.password(secret), groups))
+                warn_of_empty_password(users[-1], place, findings)
+            elif _is_subject(secret):
+                users.append(User(name, groups=groups, certificate_subject=secret))
             else:
-                users.append(User(name, groups=groups, certificate_subject=_subject(secret)))
+                findings.warning(
+                    place,
+                    f"{name!r} cannot log in: expected a certificate's subject, as in CN=name, O=firm, "
+                    "or a /regular expression/",
+                )
         except ValueError as error:
-            findings.error(Place(str(users_file)), f"the user {name!r}: {error}")
+            findings.error(place, f"the user {name!r}: {error}")
     return users
+
+
+def warn_of_empty_password(user: User, place: Place, findings: Findings) -> None:
+    if not user.password:
+        findings.warning(place, f"{user.name!r} cannot log in: an empty password is never accepted")
 
 
 def _roughly(name: str) -> str:
     return unicodedata.normalize("NFKC", name).casefold().strip("\"'.;")
 
 
-def _subject(text: str) -> str:
+def _is_subject(text: str) -> bool:
+    """Raises ValueError for a regular expression that is not one."""
     if len(text) > 2 and text[0] == text[-1] == "/":
-        values.pattern(text[1:-1])
-    elif "=" not in text or text[0] == "/":
-        raise ValueError("expected a certificate's subject, as in CN=name, O=firm, or a /regular expression/")
-    return text
+        return bool(values.pattern(text[1:-1]))
+    return "=" in text and text[0] != "/"

@@ -89,7 +89,9 @@ def name(text: str) -> str:
 
 def password(text: str) -> str:
     if text.startswith("ENC(") and text.endswith(")"):
-        raise ValueError("encrypted passwords cannot be read; use a ${placeholder} and set it in the environment")
+        raise ValueError(
+            "encrypted passwords cannot be read; replace ENC(...) by a ${placeholder} set in the environment"
+        )
     return text
 
 

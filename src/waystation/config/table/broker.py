@@ -6,6 +6,7 @@ from waystation.config import values as v
 from waystation.config.table.rules import (
     JAVA,
     JVM,
+    boilerplate,
     element,
     honoured,
     many,
@@ -158,12 +159,12 @@ ELEMENTS: Final = {
     ),
     **element("storeUsage", _DISK, _USAGE),
     **element("tempUsage", _DISK, _USAGE),
-    **skipped("hook", without_effect("springContextHook", "there is no Spring context to close")),
+    **skipped("hook", boilerplate("springContextHook", "there is no Spring context to close")),
     **skipped("service", unsupported("commandAgent", "use the console or Jolokia")),
     **skipped(
         "outside",
-        without_effect("log4jLogQuery", "it serves log4j's records to hawtio; the log goes to standard error"),
-        without_effect("annotation-config description", "it concerns Spring alone"),
+        boilerplate("log4jLogQuery", "it serves log4j's records to hawtio; the log goes to standard error"),
+        boilerplate("annotation-config description", "it concerns Spring alone"),
         unsupported("connectionFactory xaConnectionFactory", "Java clients cannot run inside the broker"),
         unsupported("jetty", "the console is built in"),
         refused("camelContext routeContext", _CAMEL),

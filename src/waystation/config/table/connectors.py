@@ -99,6 +99,8 @@ _NETWORK_CONNECTOR: Final = {
     ),
     **honoured("userName", str, "user"),
     **honoured("password", v.password),
+    **honoured("remoteUserName", text="with remotePassword, it goes before userName and password"),
+    **honoured("remotePassword", v.password),
     **honoured(
         "inDoubtTimeout",
         v.timeout_or_never,
@@ -121,7 +123,6 @@ _NETWORK_CONNECTOR: Final = {
     **unsupported("useVirtualDestSubs", "bridge the consumers' queues, not the virtual topic", "false"),
     **refused("autoStart", "connectors always start; remove this one instead", "true"),
     **refused("destinationFilter", "use dynamicallyIncludedDestinations"),
-    **refused("remoteUserName remotePassword", "give the peer's credentials as userName and password"),
     **refused("sslContext", "links use the broker's sslContext"),
     **refused("discoveryAgent bridgeFactory connectionFilter", JAVA),
 }
@@ -171,6 +172,7 @@ OPTIONS: Final = {
                 **_SOCKETS,
             },
         ),
+        honoured("transport.maxFrameSize", v.size_or_none, "max_frame_bytes", "the same as wireFormat.maxFrameSize"),
         honoured("transport.hbGracePeriodMultiplier", v.factor, "heart_beat_grace_multiplier", "2 if not given"),
         honoured("transport.defaultHeartBeat", v.heart_beat, "default_heart_beat_ms"),
         honoured("transport.defaultKeepAlive", v.count, "default_keep_alive_ms"),
@@ -183,12 +185,17 @@ OPTIONS: Final = {
         without_effect("backlog useQueueForAccept maxConnectionThreadPoolSize", _SOCKET),
         unsupported(
             "transport.connectAttemptTimeout protocolDetectionTimeOut wireFormat.maxDataLength "
-            "wireFormat.maxAmqpFrameSize",
+            "transport.maxDataLength wireFormat.maxAmqpFrameSize wireFormat.idleTimeout transport.producerCredit "
+            "wireFormat.producerCredit websocket.maxTextMessageSize websocket.maxBinaryMessageSize "
+            "websocket.maxIdleTime",
             "the built-in limits apply",
         ),
+        unsupported("transport.transformer wireFormat.transformer", "AMQP has one mapping onto JMS", "jms"),
         unsupported(
-            "transport.transformer transport.subscriptionStrategy transport.activeMQSubscriptionPrefetch "
-            "transport.publishDollarTopics",
+            "wireFormat.allowNonSaslConnections", "SASL is optional, and without it a client is anonymous", "true"
+        ),
+        unsupported(
+            "transport.subscriptionStrategy transport.activeMQSubscriptionPrefetch transport.publishDollarTopics",
             "each protocol has one mapping onto JMS",
         ),
         refused("auto.protocols", "auto serves every protocol; use one listener for each that you want"),

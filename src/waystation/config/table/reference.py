@@ -39,6 +39,8 @@ def _rows(element: Element) -> Iterator[tuple[str, str, str]]:
 
 def _describe(rule: Rule) -> tuple[str, str]:
     verdict = f"{rule.support}: {rule.severity}" if rule.support == UNSUPPORTED else rule.support
+    if rule.quiet:
+        verdict += ", not reported"
     if rule.harmless is not None:
         verdict += f", unless `{rule.harmless}`"
     return verdict, re.sub(r"<[^>]*>|\$\{[^}]*\}|\S*\*\S*|_\w+\._\w+", r"`\g<0>`", rule.text)

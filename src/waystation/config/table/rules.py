@@ -25,6 +25,8 @@ class Rule(NamedTuple):
     holds: str = ""
     """The role of the elements inside, if this is a wrapper such as `<plugins>`."""
     many: bool = False
+    quiet: bool = False
+    """Part of the stock file's frame, which says nothing about a broker and so is not reported."""
 
 
 Rules = dict[str, Rule]
@@ -54,6 +56,10 @@ def many(names: str, role: str) -> Rules:
 
 def without_effect(names: str, text: str) -> Rules:
     return dict.fromkeys(names.split(), Rule(WITHOUT_EFFECT, text))
+
+
+def boilerplate(names: str, text: str) -> Rules:
+    return dict.fromkeys(names.split(), Rule(WITHOUT_EFFECT, text, quiet=True))
 
 
 def passed_on(name: str, convert: Callable[[str], object], field: str, text: str) -> Rules:
