@@ -94,3 +94,17 @@ def test_a_commit_waits_for_its_sends_that_wait_for_room():
     assert peer.outcome(commit) is None
     assert rig.drain("full") == ["first", "second"]
     assert peer.outcome(commit).code == c.ACCEPTED
+
+
+@pytest.mark.parametrize("loss", ["rejected", "too large", "on an ended link"])
+def test_a_commit_fails_if_a_send_that_nobody_waited_for_was_lost(rig, loss):
+    peer = Peer(rig, max_frame_bytes=1000)
+    coordinator, orders, other = peer.coordinator(), peer.sender("orders"), peer.sender("other")
+    if loss == "on an ended link":
+        peer.send(other, "x" * 2000)
+    transaction = peer.declare(coordinator)
+    peer.send(orders, "one half", transaction=transaction)
+    payload = {"rejected": b"not a message", "too large": "x" * 2000}.get(loss, "the other half")
+    peer.send(other, payload, transaction=transaction)
+    assert peer.outcome(peer.discharge(coordinator, transaction)).inner(0).text(0) == "amqp:transaction:rollback"
+    assert rig.drain("orders") == []

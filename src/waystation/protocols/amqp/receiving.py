@@ -46,6 +46,7 @@ class ReceivingLink(Link):
             self.write_flow()
 
     def on_release(self, closed: bool) -> None:
+        self._arrival = None
         self._take_partial()
 
     def give_credit(self) -> None:
@@ -54,21 +55,16 @@ class ReceivingLink(Link):
             self.write_flow()
 
     def on_transfer(self, fields: Fields, payload: bytes) -> None:
-        arrival = self._arrival
-        if arrival is None:
-            if self.credit <= 0:
-                self.detach(True, AmqpError("amqp:link:transfer-limit-exceeded", "a transfer came without credit"))
-                return
-            arrival = Arrival(fields.number(1), fields.number(3, 0))
+        arrival = self._arrival or Arrival(0 if self.ended else fields.number(1), fields.number(3, 0))
         arrival.settled = arrival.settled or fields.flag(4)
         state = fields.inner(7)
         if state is not None and state.code == composites.TRANSACTIONAL_STATE:
             arrival.transaction = state.binary(0) or b""
         aborted, more = fields.flag(9), fields.flag(5)
-        limit = self.connection.max_message_bytes
-        if len(payload) + (self.connection.partial_bytes if more or self._partial else 0) > limit:
-            text = f"a message, or all that are under way, is past the limit of {limit} bytes (wireFormat.maxFrameSize)"
-            self.detach(True, AmqpError("amqp:link:message-size-exceeded", text))
+        if not self.ended:
+            self._check_limits(len(payload) + (self.connection.partial_bytes if more or self._partial else 0))
+        if self.ended:
+            self._spoil_transaction(arrival, "a send came on a link that the broker had ended")
             return
         if more or self._partial:
             self._partial += payload
@@ -90,14 +86,26 @@ class ReceivingLink(Link):
     def reject(self, arrival: Arrival, refusal: Exception) -> None:
         """A sender that settled first awaits no answer, so it learns of the loss by losing its link."""
         self.connection.note_refusal("a message", refusal)
-        if arrival.transaction is not None and arrival.settled:
-            self.session.transactions.doom(arrival.transaction, f"a send was refused: {refusal}")
+        self._spoil_transaction(arrival, f"a send was refused: {refusal}")
         if self.ended:
             return
         if arrival.settled:
             self.detach(True, refusal)
         else:
             self.session.settle(arrival.id, Described(composites.REJECTED, [describe(refusal)]))
+
+    def _check_limits(self, size: int) -> None:
+        limit = self.connection.max_message_bytes
+        if self.credit <= 0:
+            self.detach(True, AmqpError("amqp:link:transfer-limit-exceeded", "a transfer came without credit"))
+        elif size > limit:
+            text = f"a message, or all that are under way, is past the limit of {limit} bytes (wireFormat.maxFrameSize)"
+            self.detach(True, AmqpError("amqp:link:message-size-exceeded", text))
+
+    def _spoil_transaction(self, arrival: Arrival, why: str) -> None:
+        """A client need not wait for its sends' outcomes before it commits, and would commit with one missing."""
+        if arrival.transaction is not None:
+            self.session.transactions.doom(arrival.transaction, why)
 
     def _take_partial(self) -> bytes:
         data = bytes(self._partial)

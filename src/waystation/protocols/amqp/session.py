@@ -122,8 +122,7 @@ class Session(Job):
             link = self._link(fields.number(0))
             if not isinstance(link, ReceivingLink):
                 raise AmqpError(ILLEGAL_STATE, f"a transfer came on link {link.name!r}, whose sender is the broker")
-            if not link.ended:
-                link.on_transfer(fields, frame.payload)
+            link.on_transfer(fields, frame.payload)
         elif fields.code == composites.DISPOSITION:
             self._on_disposition(fields)
         elif fields.code == composites.FLOW:
