@@ -3,10 +3,16 @@
 import threading
 import time
 
+import pytest
+
 import waystation
 from tests.console.commands import ask, run
 from tests.console.web import Web
 from tests.support.configuration import bridge
+from tests.support.waiting import wait_until
+from waystation.network.survey import Findings
+from waystation.network.why.picture import Picture
+from waystation.network.why.verdict import judge
 
 
 def why(broker, queue, reason):
@@ -24,10 +30,19 @@ def fill(client, queue, count, **options):
             pipeline.send(queue, str(number), **options)
 
 
-def test_empty(chain, name):
+def test_empty_tells_a_wrong_name_from_a_queue_with_no_messages(chain, open_on, name):
+    east, hub, _ = chain
+    open_on(east).send(f"topic://{name}", "one")
     assert (
-        why(chain[1], name, "empty")["explanation"]
-        == "No message waits on any of 3 brokers. The queue has 0 consumers."
+        why(hub, name, "empty")["explanation"]
+        == "There is no such queue on any of 3 brokers. There is a topic of that name."
+    )
+    web = Web(east)
+    web.run(web.root, "addQueue", name)
+    web.run(web.queue(name), "pause")
+    assert (
+        why(hub, name, "empty")["explanation"]
+        == "No message waits on any of 3 brokers. The queue has 0 consumers, and is paused on east."
     )
 
 
@@ -80,6 +95,33 @@ def test_consumer_full_across_a_link(chain, open_on, name):
     with waystation.connect(hub.url, client_id="stuck") as stuck, stuck.consume(name, prefetch=2):
         explanation = why(east, name, "consumer-full")["explanation"]
     assert "The consumer stuck on hub has not acknowledged 2 messages, with a prefetch of 2." in explanation
+
+
+def test_the_consumer_that_holds_every_message_is_named(station, client, name):
+    fill(client, name, 5)
+    with client.consume(name, prefetch=6):
+        assert why(station, name, "flowing")["explanation"].endswith(f"The consumer {name} has the oldest.")
+        client.send(name, "the last that it has room for")
+        assert why(station, name, "consumer-full")["explanation"] == (
+            f"6 messages on station are dispatched. The consumer {name} on station has not acknowledged 6 messages, "
+            "with a prefetch of 6."
+        )
+
+
+@pytest.mark.parametrize(
+    ("oldest", "age_ms", "reason"), [(7, 300_000, "consumer-full"), (7, 900, "flowing"), (8, 300_000, "flowing")]
+)
+def test_a_hung_consumer_with_room_is_found_while_others_keep_the_queue_moving(oldest, age_ms, reason):
+    def picture(moved, number):
+        findings = Findings()
+        holder = {"name": "hung", "prefetch": 1000, "unacknowledged": 120, "oldest": number, "age_ms": age_ms}
+        findings.answers["id"] = {"name": "east", "size": 120, "moved": moved, "holder": [holder]}
+        return Picture(findings)
+
+    verdict = judge(picture(50, 7), picture(60, oldest))
+    assert verdict.headline.reason == reason
+    blame = "hung on east has not acknowledged 120 messages, with a prefetch of 1000. The oldest arrived 5 minutes ago."
+    assert (blame in verdict.explanation) == (reason == "consumer-full")
 
 
 def test_destination_full(chain, open_on, name):
@@ -141,6 +183,17 @@ def test_link_down_then_in_doubt(new_broker, cable_to, open_on, name):
     assert 'waystation_link_in_doubt_messages{broker="near",connector="out",opened="here",peer="far"} 3.0' in (
         web.get("/metrics").text
     )
+
+
+def test_a_link_that_stays_down_is_explained_by_what_keeps_it_down(new_broker, open_on, name):
+    near, far = new_broker("near"), new_broker("far").start()
+    near.configure(bridge(far)).start().await_log("is up")
+    far.stop()
+    for queue in (name, "ActiveMQ.DLQ"):
+        fill(open_on(near), queue, 2)
+    wait_until(lambda: "refused" in Web(near).get("/links").text, "the page has the error of the latest attempt")
+    assert "refused" in why(near, name, "link-down")["explanation"]
+    assert "They are dead letters." in why(near, "ActiveMQ.DLQ", "no-consumer")["explanation"]
 
 
 def test_it_says_that_it_cannot_see_behind_an_activemq(new_broker, activemq, open_on, name):

@@ -14,7 +14,7 @@ from waystation.console.site import change
 from waystation.core.administration.sweeps import Shown
 from waystation.model.errors import RefusedError
 from waystation.network import views
-from waystation.network.why.answer import is_spare
+from waystation.network.why.answer import is_spare, latest_error
 
 SHOWN_IN_DOUBT: Final = 20
 """For each link."""
@@ -38,7 +38,7 @@ async def links(request: web.Request) -> web.Response:
         {"trouble": lambda view: view.in_doubt + (not view.up and not is_spare(network, view))},
         "trouble",
     )
-    rows = [(view, is_spare(network, view)) for view in found.rows]
+    rows = [(view, is_spare(network, view), latest_error(network, view)) for view in found.rows]
     doubts = [
         (view, [(each.queue, Shown(each)) for each in views.in_doubt(network, view.key)[:SHOWN_IN_DOUBT]])
         for view in found.rows

@@ -6,14 +6,16 @@ from typing import Final
 from waystation.core.access import READ, WRITE
 from waystation.core.broker import Broker
 from waystation.core.consumer import Consumer
+from waystation.core.entry import GONE, Entry
 from waystation.core.queue import Queue
 from waystation.core.taker import Subscription
 from waystation.core.views import Totals, is_dead_letter_queue
-from waystation.model.destination import QUEUE, Destination, parse_destination
+from waystation.model.destination import QUEUE, Destination, parse_destination, topic
 from waystation.model.message import OVERHEAD_BYTES, Message
 from waystation.network import views
 from waystation.network.network import Network
 from waystation.network.queue_stream import QueueStream
+from waystation.network.supervisor import Supervisor
 from waystation.network.terms import Terms
 
 MAX_LINKS: Final = 400
@@ -58,7 +60,12 @@ class Answerer:
         queue = broker.destinations.find(destination)
         if not isinstance(queue, Queue):
             waiting = broker.destinations.wildcard_consumers.overlapping(destination)
-            return {"consumers": len(waiting), "takers": [_consumer(each) for each in waiting[:MAX_TAKERS]]}
+            return {
+                "missing": True,
+                "is_topic": broker.destinations.find(topic(destination.name)) is not None,
+                "consumers": len(waiting),
+                "takers": [_consumer(each) for each in waiting[:MAX_TAKERS]],
+            }
         # Those without room come first, so that the limit never hides the reason.
         subscriptions = sorted(queue.subscriptions, key=_has_room)
         streams = [each for each in subscriptions if each.taker.remote]
@@ -71,6 +78,8 @@ class Answerer:
             "consumers": len(consumers),
             "producers": queue.producer_count,
             "paused": queue.paused,
+            "dead_letters": is_dead_letter_queue(queue),
+            "holder": _holder(queue),
             "awaits_consumers": queue.awaits_consumers(),
             "replays": queue.policy.replay_when_no_consumers,
             "shortage": _shortage(queue),
@@ -91,7 +100,7 @@ class Answerer:
             "native": view.native,
             "sends": view.sends,
             "receives": view.receives,
-            "error": "" if view.up else view.last_error[:_MAX_TEXT],
+            "error": "" if view.up else latest_error(self._network, view)[:_MAX_TEXT],
             "sent": view.sent,
             "received": view.received,
             "in_doubt": view.in_doubt,
@@ -116,14 +125,22 @@ class Answerer:
 
 def is_spare(network: Network, view: views.LinkView) -> bool:
     """Whether it is down because its connector is gone, or has reached another of its `failover:` peers."""
-    if view.up or not view.opened_here:
-        return False
+    return view.opened_here and not view.up and _dialling(network, view) is None
+
+
+def latest_error(network: Network, view: views.LinkView) -> str:
+    """What keeps it down now, such as a changed password, need not be what ended it."""
+    supervisor = _dialling(network, view) if view.opened_here and not view.up else None
+    return ("" if supervisor is None else supervisor.last_error) or view.last_error
+
+
+def _dialling(network: Network, view: views.LinkView) -> Supervisor | None:
     for supervisor in network.supervisors.values():
         if supervisor.connector.name == view.connector.name and supervisor.link is None:
             addresses = [str(each) for each in supervisor.peer.endpoints]
             if view.address in addresses or view.address == ",".join(addresses):
-                return False
-    return True
+                return supervisor
+    return None
 
 
 def _totals(broker: Broker) -> Record:
@@ -179,6 +196,31 @@ def _shortage(queue: Queue) -> str:
     reason = queue.shortage(probe)
     probe.persistent = True
     return queue.shortage(probe) or reason or ""
+
+
+def _holder(queue: Queue) -> list[Record]:
+    """The consumer that has the oldest unacknowledged message, if any has."""
+    oldest: Entry | None = None
+    record: Record = {}
+    for subscription in queue.subscriptions:
+        taker = subscription.taker
+        if isinstance(taker, Consumer):
+            entry = _first_held(taker, queue)
+            if entry is not None and (oldest is None or entry.number < oldest.number):
+                oldest, record = entry, _taker(subscription)
+    if oldest is None:
+        return []
+    record["oldest"] = int(oldest.number)
+    record["age_ms"] = int(queue.clock.now_ms - queue.storage.load(oldest).broker_in_time)
+    return [record]
+
+
+def _first_held(consumer: Consumer, queue: Queue) -> Entry | None:
+    for held in (consumer.delivered, consumer.prefetched):
+        for entry in held.values():
+            if entry.queue is queue and entry.state != GONE:
+                return entry
+    return None
 
 
 def _taker(subscription: Subscription) -> Record:

@@ -33,6 +33,9 @@ class SeenTaker:
         self.selector = fields.text("selector")
         self.prefetch = fields.number("prefetch")
         self.unacknowledged = fields.number("unacknowledged")
+        self.oldest = fields.number("oldest")
+        self.age_ms = fields.number("age_ms")
+        """Both only of a `holder`: the number of its oldest message, and the time since that reached the broker."""
         self.full = fields.flag("full")
         self.searching = fields.flag("searching")
         """Its selector has not been tried on every message yet."""
@@ -94,6 +97,10 @@ class SeenBroker:
         self.url = fields.text("url")
         self.links = [SeenLink(self.name, each) for each in fields.records("links")]
         self.more_links = fields.flag("more_links")
+        self.missing = fields.flag("missing")
+        """It has no queue of that name."""
+        self.is_topic = fields.flag("is_topic")
+        self.dead_letters = fields.flag("dead_letters")
         self.size = fields.number("size")
         self.ready = fields.number("ready")
         self.enqueued = fields.number("enqueued")
@@ -108,6 +115,9 @@ class SeenBroker:
         self.unserved = [(each.text("queue"), each.number("messages")) for each in fields.records("unserved")]
         """The largest backlogs that are paused, or that neither a consumer nor a link takes from."""
         self.takers = [SeenTaker(each) for each in fields.records("takers")]
+        holders = fields.records("holder")
+        self.holder = SeenTaker(holders[0]) if holders else None
+        """The consumer that has the oldest unacknowledged message."""
 
     def local_takers(self) -> list[SeenTaker]:
         return [each for each in self.takers if not each.peer]

@@ -18,6 +18,9 @@ IN_DOUBT: Final = "in-doubt"
 MAX_EXAMINED: Final = 10
 """Of the brokers that hold messages: the one that was asked, and then those that hold most."""
 
+OVERDUE_MS: Final = 30_000
+"""A consumer that sits on a message of this age holds it up, however large its prefetch."""
+
 _MAX_NAMED: Final = 3
 
 
@@ -81,10 +84,15 @@ class _Inquiry:
                 return Finding(DESTINATION_FULL, f"The queue on {broker.name} takes no messages: {broker.shortage}.")
         if any(self._is_moving(each) for each in self._brokers):
             return Finding(FLOWING, "Messages are consumed as fast as they come.")
-        seen = len([each for each in self._brokers if each.answered])
-        where = self._brokers[0].name if seen == 1 else f"any of {seen} brokers"
+        seen = [each for each in self._brokers if each.answered]
+        where = seen[0].name if len(seen) == 1 else f"any of {len(seen)} brokers"
         consumers = sum([each.consumers for each in self._brokers])
-        return Finding(EMPTY, f"No message waits on {where}. The queue has {counted(consumers, 'consumer')}.")
+        if not consumers and all(each.missing for each in seen):
+            hint = " There is a topic of that name." if any(each.is_topic for each in seen) else ""
+            return Finding(EMPTY, f"There is no such queue on {where}.{hint}")
+        paused = [each.name for each in seen if each.paused]
+        hint = f", and is paused on {_listed(paused)}" if paused else ""
+        return Finding(EMPTY, f"No message waits on {where}. The queue has {counted(consumers, 'consumer')}{hint}.")
 
     def _is_moving(self, broker: SeenBroker) -> bool:
         before = self._earlier.brokers.get(broker.id)
@@ -108,15 +116,29 @@ class _Inquiry:
             finding = self._why_waiting(broker)
             finding.explanation = f"{waiting} {finding.explanation}"
         else:
-            held = f"{counted(broker.size, 'message')} on {broker.name} {'is' if broker.size == 1 else 'are'}"
-            state = (
-                "being delivered" if self._is_moving(broker) else "with consumers or links, and not yet acknowledged"
-            )
-            finding = Finding(FLOWING, f"{held} {state}.")
+            finding = self._why_unacknowledged(broker)
         if broker.shortage and finding.reason != PAUSED and not self._is_moving(broker):
             full = f"The queue on {broker.name} takes no more messages: {broker.shortage}."
             return Finding(DESTINATION_FULL, f"{full} {finding.explanation}", broker.name, _limit_in(broker.shortage))
         return finding
+
+    def _why_unacknowledged(self, broker: SeenBroker) -> Finding:
+        """All are dispatched. One hung consumer may sit on many, while the others keep the queue moving."""
+        held = f"{counted(broker.size, 'message')} on {broker.name} {'is' if broker.size == 1 else 'are'}"
+        holder, before = broker.holder, self._earlier.brokers.get(broker.id)
+        earlier = None if before is None else before.holder
+        moving = self._is_moving(broker)
+        sits = holder is not None and earlier is not None and holder.oldest == earlier.oldest
+        if holder is not None and sits and (holder.age_ms >= OVERDUE_MS or (holder.full and not moving)):
+            finding = _consumers_full(broker, [holder])
+            age = f" The oldest arrived {_age(holder.age_ms)} ago." if holder.age_ms >= OVERDUE_MS else ""
+            finding.explanation = f"{held} dispatched. {finding.explanation}{age}"
+            return finding
+        if moving:
+            return Finding(FLOWING, f"{held} being delivered.")
+        if holder is None:
+            return Finding(FLOWING, f"{held} crossing a link, or in a transaction that has not ended.")
+        return Finding(FLOWING, f"{held} not yet acknowledged. The consumer {holder.name} has the oldest.")
 
     def _why_waiting(self, broker: SeenBroker) -> Finding:
         hold = _hold(broker)
@@ -194,6 +216,8 @@ class _Inquiry:
         return None
 
     def _nobody(self, broker: SeenBroker) -> Finding:
+        if broker.dead_letters:
+            return Finding(NO_CONSUMER, "They are dead letters. The queue's page has their causes, and can retry them.")
         for way in self._ways_from(broker):
             for link in way.end.links if way.cost == way.hops else []:
                 seen = link.peer != "" and self._picture.brokers[link.peer].answered
@@ -256,15 +280,19 @@ def _in_doubt(broker: SeenBroker) -> Finding | None:
 
 def _consumers_full(broker: SeenBroker, consumers: list[SeenTaker]) -> Finding:
     first = consumers[0]
-    if first.prefetch == 0:
+    if first.prefetch == 0 and not first.unacknowledged:
         state = "has a prefetch of 0, and is not asking for a message"
-    elif first.unacknowledged < first.prefetch:
+    elif first.full and first.unacknowledged < first.prefetch:
         state = "is not reading from its connection"
     else:
         state = f"has not acknowledged {counted(first.unacknowledged, 'message')}, with a prefetch of {first.prefetch}"
     kind = "exclusive consumer" if first.exclusive else "consumer"
     others = f" {counted(len(consumers) - 1, 'other')} there cannot take more either." if len(consumers) > 1 else ""
     return Finding(CONSUMER_FULL, f"The {kind} {first.name} on {broker.name} {state}.{others}", broker.name, "prefetch")
+
+
+def _age(age_ms: int) -> str:
+    return counted(age_ms // 1000, "second") if age_ms < 120_000 else counted(age_ms // 60_000, "minute")
 
 
 def _because(lead: str, obstacle: Obstacle) -> Finding:
