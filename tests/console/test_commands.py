@@ -1,6 +1,8 @@
 """`waystation status`, `queues`, `network` and `purge`, and the JSON log."""
 
 import json
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from types import SimpleNamespace
 
 import pytest
@@ -73,6 +75,32 @@ def test_a_refusal_gets_one_line(station, words, cause):
 def test_a_port_that_is_no_console_gets_one_line(station):
     assert "is not a Waystation console" in run(SimpleNamespace(management_port=station.stomp_port), "status").output
     assert "needs HOST:PORT" in run(SimpleNamespace(management_port="x"), "status").output
+
+
+def test_a_console_is_asked_through_a_proxy_that_serves_it_under_a_path(station):
+    class Proxy(BaseHTTPRequestHandler):
+        def do_GET(self):
+            if not self.path.startswith("/mq/"):
+                self.send_error(502)
+                return
+            reply = Web(station).get(self.path.removeprefix("/mq"))
+            self.send_response(reply.status)  # with a Server header of its own
+            for name, value in reply.headers.items():
+                if name not in ("Server", "Date"):
+                    self.send_header(name, value)
+            self.end_headers()
+            self.wfile.write(reply.body)
+
+        def log_message(self, *_):
+            """It would mix with the command's output."""
+
+    with HTTPServer(("127.0.0.1", 0), Proxy) as proxy:
+        threading.Thread(target=proxy.serve_forever, args=[0.01]).start()
+        try:
+            assert ask(SimpleNamespace(management_port=f"{proxy.server_port}/mq/"), "status")["name"] == "station"
+            assert "502 Bad Gateway" in run(SimpleNamespace(management_port=proxy.server_port), "status").output
+        finally:
+            proxy.shutdown()
 
 
 def test_the_log_can_be_json(new_broker):

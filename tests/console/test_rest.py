@@ -81,3 +81,12 @@ def test_properties_cannot_become_headers_of_their_own_choosing(web, client, nam
 def test_a_mistake_is_named(web, query, cause):
     reply = web.ask("POST", f"/api/message?{query}", "text")
     assert (reply.status, cause in reply.text) == (400, True)
+
+
+def test_a_misspelt_delivery_mode_is_refused(web, client, name):
+    statuses = [
+        web.ask("POST", f"/api/message/{name}?type=queue&JMSDeliveryMode={mode}", "one").status
+        for mode in ("persistant", "NON_PERSISTENT", "Persistent")
+    ]
+    assert statuses == [400, 200, 200]
+    assert [message.persistent for message in client.browse(name)] == [False, True]

@@ -7,7 +7,7 @@ import ssl
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Final
-from urllib.parse import urlencode, urlsplit
+from urllib.parse import quote, urlencode, urlsplit
 
 import click
 
@@ -15,6 +15,7 @@ from waystation.console.formats import printable
 
 _TIMEOUT_S: Final = 20.0
 _DEFAULT_PORT: Final = 8161
+_PORTS: Final = {"": _DEFAULT_PORT, "http": 80, "https": 443}
 
 
 def console_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -26,7 +27,7 @@ def console_options(command: Callable[..., None]) -> Callable[..., None]:
             metavar="HOST:PORT",
             envvar="WAYSTATION_CONSOLE",
             default=f"127.0.0.1:{_DEFAULT_PORT}",
-            help="Or an https:// URL. The default is $WAYSTATION_CONSOLE, or else 127.0.0.1:8161.",
+            help="Or its URL. The default is $WAYSTATION_CONSOLE, or else 127.0.0.1:8161.",
         ),
         click.option(
             "--user", envvar="WAYSTATION_CONSOLE_USER", default="admin", help="Or $WAYSTATION_CONSOLE_USER, or admin."
@@ -50,10 +51,10 @@ class Console:
     def ask(self, path: str, method: str = "GET", **query: str) -> Any:
         login = base64.b64encode(f"{self.user}:{self.password}".encode(errors="replace")).decode()
         try:
-            connection = self._connect()
+            connection, root = self._connect()
             if method == "POST":  # a purge takes as long as the queue is
                 connection.sock.settimeout(None)
-            target = f"{path}?{urlencode(query, errors='replace')}"
+            target = f"{root}{path}?{urlencode(query, errors='replace')}"
             connection.request(method, target, headers={"Authorization": f"Basic {login}"})
             response = connection.getresponse()
             body = response.read()
@@ -61,18 +62,21 @@ class Console:
         except OSError as error:
             raise click.ClickException(f"cannot reach a console at {self.address}: {error.strerror or error}") from None
         except http.client.HTTPException:
-            raise self._stranger() from None
-        if response.getheader("Server") != "Waystation":
-            raise self._stranger()
+            raise self._stranger("it does not speak HTTP") from None
+        if "Waystation" not in response.getheader("X-Served-By", ""):
+            raise self._stranger(f"it says {response.status} {printable(response.reason)}".rstrip())
         if response.status != 200:
             hint = " Give --user and --password." if response.status == 401 else ""
             raise click.ClickException(f"{self.address}: {printable(body.decode(errors='replace').strip())}{hint}")
         return json.loads(body)
 
-    def _connect(self) -> http.client.HTTPConnection:
+    def _connect(self) -> tuple[http.client.HTTPConnection, str]:
+        """Also gives the path under which a proxy serves the console."""
         try:
-            url = urlsplit(self.address if "://" in self.address else f"http://{self.address}")
-            host, port = url.hostname or "127.0.0.1", url.port or _DEFAULT_PORT
+            address = self.address.strip()
+            url = urlsplit(address if "://" in address else f"//{address}")
+            usual_port = _PORTS[url.scheme]
+            host, port = url.hostname or "127.0.0.1", url.port or usual_port
             if url.scheme == "https":
                 context = ssl.create_default_context()
                 connection: http.client.HTTPConnection = http.client.HTTPSConnection(
@@ -81,13 +85,13 @@ class Console:
             else:
                 connection = http.client.HTTPConnection(host, port, timeout=_TIMEOUT_S)
             host.encode("idna")
-        except (ValueError, http.client.InvalidURL):
-            raise click.ClickException(f"--console needs HOST:PORT, not {self.address!r}") from None
+        except (KeyError, ValueError, http.client.InvalidURL):
+            raise click.ClickException(f"--console needs HOST:PORT or an http(s) URL, not {self.address!r}") from None
         connection.connect()
-        return connection
+        return connection, quote(url.path.rstrip("/").removesuffix("/admin"), "/%", errors="replace")
 
-    def _stranger(self) -> click.ClickException:
-        return click.ClickException(f"what answers at {self.address} is not a Waystation console")
+    def _stranger(self, sign: str) -> click.ClickException:
+        return click.ClickException(f"what answers at {self.address} is not a Waystation console: {sign}")
 
 
 def print_json(value: object) -> None:

@@ -51,7 +51,7 @@ async def status(request: web.Request) -> web.StreamResponse:
             "messages": totals.size,
             "enqueued": totals.enqueued,
             "dequeued": totals.dequeued,
-            "consumers": totals.consumers,
+            "consumers": totals.local_consumers,
             "producers": totals.producers,
             "scheduled": view.scheduled,
             "usage": {

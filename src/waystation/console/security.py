@@ -26,6 +26,7 @@ _HEADERS: Final = {
     "Referrer-Policy": "same-origin",
     "Cross-Origin-Resource-Policy": "same-origin",
     "Cache-Control": "no-store",
+    "X-Served-By": "Waystation",  # for the command line: a proxy replaces `Server`
 }
 _CHALLENGE: Final = {"WWW-Authenticate": 'Basic realm="Waystation", charset="UTF-8"'}
 

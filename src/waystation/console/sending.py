@@ -1,6 +1,8 @@
 """Sends a text message whose headers come as named values, from a form, a query or Jolokia."""
 
+import re
 from collections.abc import Mapping
+from typing import Final
 
 from waystation.console.site import Term, change
 from waystation.core.administration import visitor
@@ -9,6 +11,8 @@ from waystation.model.destination import Destination, parse_destination
 from waystation.model.errors import RefusedError
 from waystation.model.ids import encode_header
 from waystation.model.settings.plugins import User
+
+_MODES: Final = {"persistent": True, "2": True, "true": True, "nonpersistent": False, "1": False, "false": False}
 
 
 def whole_number(name: str, text: object, lowest: int = 0, highest: int = 1 << 53) -> int:
@@ -19,6 +23,14 @@ def whole_number(name: str, text: object, lowest: int = 0, highest: int = 1 << 5
     if not lowest <= number <= highest:
         raise RefusedError(f"{name} must be a whole number from {lowest} to {highest}, not {str(text)[:40]!r}")
     return number
+
+
+def _is_persistent(mode: str) -> bool:
+    """ActiveMQ takes a misspelt mode for non-persistent, and the message is lost at the next restart."""
+    word = re.sub(r"[\s_-]", "", mode).lower()
+    if word not in _MODES:
+        raise RefusedError(f"JMSDeliveryMode must be persistent or non-persistent, not {mode[:40]!r}")
+    return _MODES[word]
 
 
 async def send_text(
@@ -34,7 +46,7 @@ async def send_text(
         return None if value in (None, "") else str(value)
 
     message = text_message(text)
-    message.persistent = (header("JMSDeliveryMode") or "persistent").strip().lower() in ("persistent", "2", "true")
+    message.persistent = _is_persistent(header("JMSDeliveryMode") or "persistent")
     message.priority = whole_number("JMSPriority", header("JMSPriority") or message.priority, 0, 9)
     message.correlation_id, message.jms_type = header("JMSCorrelationID"), header("JMSType")
     message.group_id = header("JMSXGroupID")
