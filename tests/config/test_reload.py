@@ -1,6 +1,7 @@
 """Changing the configuration of a running broker."""
 
 import signal
+import socket
 
 import pytest
 
@@ -10,7 +11,7 @@ from tests.support.certificates import Authority
 from tests.support.configuration import bridge
 from tests.support.ports import free_port
 from tests.support.waiting import wait_until
-from waystation.server.reload import warn_if_open
+from waystation.server.reload import merge, warn_if_open
 
 JAAS = "org.apache.activemq.jaas"
 
@@ -63,6 +64,50 @@ def test_sighup_adds_and_removes_a_network_connector(new_broker):
         east.await_queue("orders", QueueSize=1, ConsumerCount=0)
 
 
+def listener(url, name="extra"):
+    return f'<transportConnector name="{name}" uri="{url}"/>'
+
+
+def test_sighup_adds_changes_and_removes_a_listener_without_dropping_a_client(new_broker, authority):
+    broker, port = new_broker().start(), free_port()
+    broker.await_log("is active")
+
+    def reload(*parts, **named):
+        done = broker.logged().count("is reloaded")
+        broker.configure(*parts, **named).signal(signal.SIGHUP)
+        wait_until(lambda: broker.logged().count("is reloaded") > done, "the reload is done")
+
+    reload(listeners=listener(f"tcp://127.0.0.1:{port}"))
+    with waystation.connect(f"tcp://127.0.0.1:{port}", timeout=10) as early:
+        reload(authority.element(authority.issue("broker")), listeners=listener(f"ssl://127.0.0.1:{port}"))
+        with waystation.connect(f"ssl://127.0.0.1:{port}", ssl_context=authority.client_context(), timeout=10) as late:
+            reload()
+            with pytest.raises(ConnectionRefusedError):
+                socket.create_connection(("127.0.0.1", port))
+            early.send("orders", "still connected")
+            assert late.consume("orders").receive(timeout=10).body == "still connected"
+    assert "need a restart" not in broker.logged()
+
+
+def test_a_listener_whose_port_is_taken_undoes_the_whole_reload(new_broker):
+    old = f"tcp://127.0.0.1:{free_port()}"
+    broker = new_broker().configure(plugins("ann"), listeners=listener(old)).start()
+    broker.await_log("is active")
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        moved = listener(f"tcp://127.0.0.1:{taken.getsockname()[1]}")
+        broker.configure(plugins("bob"), listeners=moved).signal(signal.SIGHUP)
+        broker.await_log("nothing has changed: Cannot listen on")
+    waystation.connect(old, user="ann", password="pw-ann", timeout=10).close()
+    assert not gets_in(broker, "bob")
+
+
+def test_a_change_to_an_announced_listener_waits_for_a_restart(folder):
+    running = folder.settings()
+    announced = listener("tcp://127.0.0.1:1").replace("/>", ' discoveryUri="multicast://default"/>')
+    read = folder.settings(f"<transportConnectors>{announced}</transportConnectors>")
+    assert merge(running, read) == running != read
+
+
 def test_the_plugin_watches_the_file_and_a_bad_one_changes_nothing(new_broker):
     watch = '<runtimeConfigurationPlugin checkPeriod="100"/>'
     broker = new_broker().configure(plugins("ann", more=watch)).start()
@@ -102,3 +147,9 @@ def test_sighup_renews_a_certificate(new_broker, authority, tmp_path):
 def test_listening_beyond_loopback_without_authentication_is_warned_of(folder, caplog, host, body, warned):
     warn_if_open(folder.settings(body, uri=f"tcp://{host}:61616"))
     assert ("there is no authentication" in caplog.text) == warned
+
+
+def test_guests_with_no_access_rules_are_warned_of_too(folder, caplog):
+    body = '<plugins><simpleAuthenticationPlugin anonymousAccessAllowed="true"/></plugins>'
+    warn_if_open(folder.settings(body, uri="tcp://0.0.0.0:61616"))
+    assert "guests are let in with no access rules" in caplog.text

@@ -7,7 +7,7 @@ import socket
 from collections.abc import Callable
 from typing import Final
 
-from waystation.model.settings.transport import TransportConnector
+from waystation.model.settings.transport import SslContext, TransportConnector
 from waystation.model.turn import Outlet, Transport
 from waystation.network.network import Network
 from waystation.protocols.listener import Listener
@@ -28,6 +28,7 @@ class Port:
         self.listener = Listener(network.broker, settings, "")
         self.sockets: set[Socket] = set()
         self.number = settings.port
+        self.closed = False
         self._host = host
         self._network = network
         self._server: asyncio.Server | None = None
@@ -35,8 +36,11 @@ class Port:
         self.handshakes: Handshakes | None = None
         self._quiet_until_ms = 0
 
-    async def bind(self) -> None:
-        """Takes the port, so that its number is known. Clients are refused until `open`."""
+    async def bind(self, stores: SslContext | None = None) -> None:
+        """Takes the port, so that its number is known. Clients are refused until `open`.
+
+        `stores` are those of a reload that the broker has not been given yet.
+        """
         settings = self.listener.settings
         self._accept = acceptor(settings.protocol, self.listener, self._network)
         new_protocol: Callable[[], asyncio.Protocol] = self._new_socket
@@ -45,7 +49,7 @@ class Port:
 
             new_protocol = WebSockets(self._new_socket, settings.wire_format.max_frame_bytes).new_protocol
         if settings.tls:
-            context = listening_context(self.listener.broker.settings.ssl_context, settings)
+            context = listening_context(stores or self.listener.broker.settings.ssl_context, settings)
             self.handshakes = Handshakes(context, new_protocol, settings.name)
         try:
             self._server = await self._host.loop.create_server(
@@ -59,12 +63,16 @@ class Port:
         except OSError as error:
             raise self._unavailable(error) from error
         self.number = self._server.sockets[0].getsockname()[1]
+        if self.closed:  # meanwhile
+            self._server.close()
         host = socket.gethostname() if settings.host in ("0.0.0.0", "::") else settings.host
         # Clients and bridges are told this address, and ActiveMQ's client has no `auto:` transport.
         self.listener.url = self._url(host, "openwire" if settings.protocol == "auto" else "")
 
     async def open(self) -> None:
         assert self._server is not None
+        if self.closed:
+            return
         try:
             await self._server.start_serving()
         except OSError as error:
@@ -73,10 +81,12 @@ class Port:
 
     def close(self) -> None:
         """Connections that are open stay."""
+        self.closed = True
         if self._server is not None:
             self._server.close()
         if self.handshakes is not None:
             self.handshakes.cancel()
+            self.handshakes = None
 
     def _new_socket(self) -> Socket:
         return Socket(self._host, self.sockets, self._start)
@@ -106,3 +116,40 @@ class Port:
         settings = self.listener.settings
         cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
         return StartError(f"Cannot listen on {self._url(settings.host)} ({settings.name}): {cause}")
+
+
+async def rebind(
+    host: Host, network: Network, ports: list[Port], wanted: tuple[TransportConnector, ...], stores: SslContext | None
+) -> list[Port]:
+    """Makes `ports` those of `wanted` without dropping a client, and returns the new ones, which are not yet open."""
+    for port in ports:
+        if not port.closed and port.listener.settings not in wanted:
+            port.close()
+            log.info("not listening on %s (%s)", port.listener.url, port.listener.settings.name)
+    bound = []
+    for settings in wanted:
+        if (
+            network.stopping
+            or host.halted
+            or any(not each.closed and each.listener.settings == settings for each in ports)
+        ):
+            continue
+        new = Port(host, network, settings)
+        if old := next((each for each in ports if each.closed and each.listener.settings.name == settings.name), None):
+            new.sockets = old.sockets  # they still count against maximumConnections
+            ports.remove(old)
+        ports.append(new)
+        try:
+            await new.bind(stores)
+        except StartError:
+            new.close()
+            raise
+        bound.append(new)
+    # A closed port stays while it has clients, since the end of a term must find their sockets.
+    ports[:] = [port for port in ports if port.sockets or not port.closed]
+    urls = {port.listener.settings: port.listener.url for port in ports if not port.closed}
+    network.broker.url = next((urls.get(each, "") for each in wanted if each.protocol in ("openwire", "auto")), "")
+    peers = {link.peer_url: link.peer_name for link in network.links if link.peer_url}
+    for tell in network.on_peers if bound else ():
+        tell(peers)
+    return bound

@@ -12,8 +12,11 @@ from typing import Final
 from waystation.config.listeners import is_loopback
 from waystation.config.reader import Configuration
 from waystation.model.settings.broker import BrokerSettings
+from waystation.model.settings.transport import TransportConnector
 from waystation.server.errors import StartError
+from waystation.server.listeners import rebind
 from waystation.server.server import Server
+from waystation.server.term import Term
 
 log: Final = logging.getLogger("waystation.config")
 
@@ -43,24 +46,40 @@ def warn_if_open(settings: BrokerSettings) -> None:
         for each in settings.transport_connectors
         if not (is_loopback(each.host) or (each.tls and each.need_client_auth))
     ]
-    if exposed and settings.plugins.authentication is None:
+    logins = settings.plugins.authentication
+    if logins is None:
+        cause, cure = "there is no authentication", "a <simpleAuthenticationPlugin> or a <jaasAuthenticationPlugin>"
+    elif (logins.anonymous or logins.guest) and settings.plugins.authorization is None:
+        cause, cure = "guests are let in with no access rules", "an <authorizationPlugin>"
+    else:
+        return
+    if exposed:
         log.warning(
-            "there is no authentication, and the broker listens beyond loopback (%s): anyone who can reach it may "
-            "send, read and delete messages; add a <simpleAuthenticationPlugin> or a <jaasAuthenticationPlugin>",
+            "%s, and the broker listens beyond loopback (%s): anyone who can reach it may send, read and delete "
+            "messages; add %s",
+            cause,
             ", ".join(exposed),
+            cure,
         )
 
 
 def merge(running: BrokerSettings, read: BrokerSettings) -> BrokerSettings:
     """The running settings, with those that can change taken from the new ones."""
     taken = {name: getattr(read, name) for name in _RELOADED}
-    if not (read.ssl_context and read.ssl_context.key) and any(each.tls for each in running.transport_connectors):
+    # Discovery groups are joined once, at the start.
+    if _announced(read) == _announced(running):
+        taken["transport_connectors"] = read.transport_connectors
+    elif not (read.ssl_context and read.ssl_context.key) and any(each.tls for each in running.transport_connectors):
         del taken["ssl_context"]  # a listener that the file has dropped runs on, and needs its key
     # With no users the console takes admin:admin, so a users file that has gone missing changes nothing.
     if running.console and read.console and read.console.users:
         taken["console"] = dataclasses.replace(running.console, users=read.console.users)
     plugins = dataclasses.replace(running.plugins, **{name: getattr(read.plugins, name) for name in _RELOADED_PLUGINS})
     return dataclasses.replace(running, plugins=plugins, **taken)
+
+
+def _announced(settings: BrokerSettings) -> set[TransportConnector]:
+    return {each for each in settings.transport_connectors if each.discovery}
 
 
 def differences(first: BrokerSettings, second: BrokerSettings) -> str:
@@ -102,11 +121,11 @@ class Reloader:
                 everything = asked or bool(period_ms and changed)
                 if everything or not changed.isdisjoint(users):
                     self._stamps = stamps
-                    self._reload(await asyncio.to_thread(self._read), everything)
+                    await self._reload(await asyncio.to_thread(self._read), everything)
             except Exception:
                 log.exception("a fault of Waystation's own stopped a reload")
 
-    def _reload(self, configuration: Configuration, everything: bool) -> None:
+    async def _reload(self, configuration: Configuration, everything: bool) -> None:
         running, read = self._server.settings, configuration.settings
         self._files = configuration.files if read else self._files | configuration.files
         if everything or read is None:
@@ -120,17 +139,39 @@ class Reloader:
             read = dataclasses.replace(running, plugins=dataclasses.replace(running.plugins, authentication=users))
         settings = merge(running, read)
         try:
-            if self._server.term is not None:
-                self._server.term.configure(settings)
+            await self._apply(running, settings)
         except StartError as error:
             log.error("the configuration is not reloaded, and nothing has changed: %s", error)
             return
-        self._server.settings = settings
         if left := differences(settings, read):
             log.warning("these changes need a restart: %s", left)
-        if running.plugins.authentication is not None:
+        if (running.plugins, running.transport_connectors) != (settings.plugins, settings.transport_connectors):
             warn_if_open(settings)
         log.info("the configuration is reloaded; changed: %s", differences(running, settings) or "nothing")
+
+    async def _apply(self, running: BrokerSettings, settings: BrokerSettings) -> None:
+        """After a StartError nothing has changed."""
+        server = self._server
+        # A term may begin or end during any wait here, and the next one starts from the server's settings.
+        while (term := server.term) is not None and not server.active.is_set():
+            await asyncio.sleep(0.01)
+        server.settings = settings
+        if term is None:
+            return
+        try:
+            await _configure(term, settings)
+        except StartError:
+            server.settings = running
+            await _configure(term, running)
+            raise
+
+
+async def _configure(term: Term, settings: BrokerSettings) -> None:
+    """A new listener opens last, so that it never serves under the old logins."""
+    bound = await rebind(term.host, term.network, term.ports, settings.transport_connectors, settings.ssl_context)
+    term.configure(settings)
+    for port in bound:
+        await port.open()
 
 
 def _stamps(files: Iterable[Path]) -> dict[Path, object]:
