@@ -8,7 +8,7 @@ import pytest
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import dsa, ec, rsa
-from cryptography.hazmat.primitives.serialization import NoEncryption, pkcs12
+from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, pkcs12
 
 from tests.config.conftest import said
 from tests.support.certificates import PASSWORD
@@ -60,6 +60,18 @@ def test_a_key_that_no_handshake_would_pass_with_is_reported(folder, make_key, s
     store = folder.path / "old.p12"
     store.write_bytes(pkcs12.serialize_key_and_certificates(b"key", key, certificate, None, NoEncryption()))
     assert expected in said(folder.read(context(store, ""), uri=URI), severity)
+
+
+def test_a_certificate_signed_with_sha_1_is_found_before_the_start(folder):
+    key, now = rsa.generate_private_key(65537, 2048), datetime.datetime.now(datetime.UTC)
+    names = map(x509.Name.from_rfc4514_string, ("CN=authority", "CN=old"))
+    signed = x509.CertificateBuilder(*names, key.public_key(), 1, now, now).sign(key, hashes.SHA256())
+    # The library will not sign with SHA-1, so the algorithm's id is rewritten.
+    sha_256, sha_1 = (bytes.fromhex(f"2a864886f70d0101{last}") for last in ("0b", "05"))
+    old = x509.load_der_x509_certificate(signed.public_bytes(Encoding.DER).replace(sha_256, sha_1))
+    store = folder.path / "old.p12"
+    store.write_bytes(pkcs12.serialize_key_and_certificates(b"key", key, old, None, NoEncryption()))
+    assert "signed with SHA-1" in said(folder.read(context(store, ""), uri=URI), "error")
 
 
 def test_client_certificates_need_a_trust_store(folder, authority):

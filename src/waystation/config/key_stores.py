@@ -19,6 +19,12 @@ MIN_RSA_BITS: Final = 2048
 """OpenSSL refuses a smaller key."""
 
 _TLS_KEYS: Final = (rsa.RSAPrivateKey, ec.EllipticCurvePrivateKey, ed25519.Ed25519PrivateKey, ed448.Ed448PrivateKey)
+_WEAK_SIGNATURES: Final = (
+    x509.SignatureAlgorithmOID.RSA_WITH_MD5,
+    x509.SignatureAlgorithmOID.RSA_WITH_SHA1,
+    x509.SignatureAlgorithmOID.ECDSA_WITH_SHA1,
+    x509.SignatureAlgorithmOID.DSA_WITH_SHA1,
+)
 _JAVA_FORMATS: Final = {b"\xfe\xed\xfe\xed": "JKS", b"\xce\xce\xce\xce": "JCEKS"}
 
 
@@ -42,6 +48,11 @@ def read_key_store(path: Path, password: str, key_password: str) -> tuple[bytes,
         (each for each in certificates if each.subject == chain[-1].issuer and each not in chain), None
     ):
         chain.append(issuer)
+    if any(each.signature_algorithm_oid in _WEAK_SIGNATURES and each.issuer != each.subject for each in chain):
+        raise UnreadableError(
+            f"{str(path)!r} holds a certificate signed with SHA-1 or MD5, which TLS here does not accept; "
+            "have it issued again"
+        )
     return key.private_bytes(formats.Encoding.PEM, formats.PrivateFormat.PKCS8, formats.NoEncryption()), _pem(chain)
 
 
