@@ -220,3 +220,41 @@ def test_a_backlog_waits_a_moment_for_its_consumer_after_a_takeover(net):
     net.settle(0.5)
 
     assert net.work(west, "orders") == numbered(5)
+
+
+@pytest.mark.parametrize("names", ["east west", "east middle west"])
+@pytest.mark.parametrize("prefetch", [30, 1000])
+def test_what_was_drawn_for_a_consumer_that_left_does_not_stay_with_a_slow_one(net, names, prefetch):
+    east, *_, west = nodes = net.chain(names, ttl=2)
+    net.consume(west, "orders", prefetch=1)
+    leaver = net.consume(west, "orders", prefetch=prefetch)
+    net.send(east, "orders", numbered(100))
+    leaver.close()
+    received = net.work(east, "orders")
+    net.settle(10)
+
+    assert len(received) >= 100 - 2 * len(nodes)
+    settled = crossings(*nodes)
+    net.settle(10)
+    assert crossings(*nodes) == settled <= 220 * (len(nodes) - 1)
+
+
+def test_a_message_does_not_wait_for_a_consumer_that_has_stopped_pulling(net):
+    east, west = net.chain("east west")
+    net.consume(west, "orders", prefetch=0).pull(100)
+    net.settle(0.5)
+    net.send(east, "orders", numbered(3))
+    assert west.waiting() == 1
+
+    assert sorted(net.work(east, "orders")) == numbered(3)
+
+
+@pytest.mark.parametrize("prefetch", [1, 5])
+def test_slow_consumers_at_both_ends_make_nothing_bounce(net, prefetch):
+    east, _, west = nodes = net.chain("east middle west", ttl=2)
+    near, far = (net.work(node, "orders", pace_ms=2500, prefetch=prefetch) for node in (east, west))
+    net.send(east, "orders", numbered(30))
+    net.settle(60)
+
+    assert len(near + far) == 30
+    assert crossings(*nodes) == 2 * len(far)

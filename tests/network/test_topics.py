@@ -229,3 +229,36 @@ def test_topic_messages_in_doubt_go_to_a_peer_that_is_rebuilt_after_the_timeout(
     net.start()
 
     assert net.consume(west, NEWS, "reader", subscription_name="all").texts == numbered(3)
+
+
+def test_a_durable_backlog_follows_a_spoke_that_fails_over_to_another_hub(net):
+    spoke, first, second, far = net.brokers("spoke first second far")
+    spoke.link(first, second, duplex=True, ttl=2)
+    for hub in (first, second):
+        hub.link(far, duplex=True, ttl=2)
+    net.start()
+    subscriber = net.consume(far, NEWS, "reader", subscription_name="all")
+    first.lose_power()
+    net.settle(8.9)
+    second.kill()
+    net.send(spoke, NEWS, ["between hubs"])
+    second.start()
+    net.settle(15)
+    net.send(spoke, NEWS, ["after"])
+
+    assert subscriber.texts == ["between hubs", "after"]
+    assert spoke.waiting() == 0
+
+
+def test_topics_that_pass_under_a_wildcard_leave_nothing_behind_on_the_way(net):
+    east, middle, west = net.chain("east middle west", ttl=2)
+    plain = net.work(west, "topic://plain.>")
+    lasting = net.work(west, "topic://lasting.>", subscription_name="all")
+    for _ in range(2):
+        for name in ("plain.a", "plain.b", "lasting.a", "lasting.b"):
+            net.send(east, f"topic://{name}", [name])
+        net.settle(130)
+        assert not middle.process.broker.stored_queues
+        assert not any(link.streams for link in middle.process.network.links)
+
+    assert (plain, lasting) == (["plain.a", "plain.b"] * 2, ["lasting.a", "lasting.b"] * 2)

@@ -118,6 +118,18 @@ class Bridge:
         own = route.origin == self.peer and not route.selector and route.destination in self.terms.static
         return own and route.kind in (STATIC, FORCED)
 
+    def needs_origins(self, route: Route) -> bool:
+        """Whether a summary would not do for this demand, because what is kept for it must not depend on one peer.
+
+        Once origins are known, backlogs are addressed by them, and an absent neighbour may count on them. Under
+        `failover:`, the way to the same subscribers may next lead through another peer.
+        """
+        if not route.is_durable():
+            return False
+        if route.summary:
+            return any(len(peer.endpoints) > 1 for peer in self.terms.connector.peers)
+        return not (route.open and route.origin == self.peer)
+
     def stop_sending(self) -> None:
         """Durable demand stays, marked as offline."""
         for route in list(self.routes.values()):

@@ -94,15 +94,10 @@ class Bridges:
         del self.all[bridge.key]
 
     def is_leaf(self) -> bool:
-        """Whether all that this broker exchanges goes through one peer, so that summaries will do.
-
-        Not while it knows durable demand by origin: backlogs are addressed by it, and an absent peer may count on it.
-        """
+        """Whether all that this broker exchanges goes through one peer, so that summaries will do."""
         present = [bridge for bridge in self.all.values() if bridge.link is not None or bridge.routes]
         return len({bridge.peer for bridge in present}) <= 1 and not any(
-            route.is_durable() and not (route.open and route.origin == bridge.peer)
-            for bridge in present
-            for route in bridge.routes.values()
+            bridge.needs_origins(route) for bridge in present for route in bridge.routes.values()
         )
 
     def _compare(self, old: Bridge, new: Bridge, new_id: BrokerId) -> None:

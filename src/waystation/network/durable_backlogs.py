@@ -20,6 +20,9 @@ log: Final = logging.getLogger("waystation.network")
 
 ROLE: Final = "relay"
 
+IDLE_MS: Final = 60_000
+"""After which an empty queue for a topic is given up. Under a wildcard, topics can come and go without end."""
+
 _SWEEP_MS: Final = 10_000
 
 
@@ -28,6 +31,7 @@ class Backlog:
         self.queue = queue
         self.stream: Stream | None = None
         self.unwanted_since_ms: int | None = None
+        self.used_ms = int(queue.clock.ticks_ms)
 
     def target(self) -> str:
         return self.queue.label.text("target")
@@ -53,6 +57,7 @@ class DurableBacklogs:
         backlog = self._by_target.get((message.destination.raw, target))
         if backlog is None:
             backlog = self._add(self._broker.new_stored_queue(Label(ROLE, message.destination, {"target": target})))
+        backlog.used_ms = int(self._broker.clock.ticks_ms)
         backlog.queue.enqueue(message)
 
     def reroute(self, pattern: Destination) -> None:
@@ -76,6 +81,7 @@ class DurableBacklogs:
         self._by_target[queue.destination.raw, backlog.target()] = backlog
         self._index.add(queue.destination, backlog)
         self._note(backlog)
+        self._sweep.set(_SWEEP_MS)
         return backlog
 
     def _note(self, backlog: Backlog) -> None:
@@ -109,7 +115,6 @@ class DurableBacklogs:
             backlog.unwanted_since_ms = None
         elif backlog.unwanted_since_ms is None:
             backlog.unwanted_since_ms = int(self._broker.clock.ticks_ms)
-            self._sweep.set(_SWEEP_MS)
         if backlog.stream is not None and backlog.stream.link is not link:
             backlog.stream.retire()
             backlog.stream = None
@@ -120,11 +125,14 @@ class DurableBacklogs:
 
     def _remove_unwanted(self) -> None:
         """Not at once: news of the subscription may be on its way by another path."""
+        ticks_ms = int(self._broker.clock.ticks_ms)
         for backlog in list(self.all):
             since_ms, queue = backlog.unwanted_since_ms, backlog.queue
             if since_ms is None:
-                continue
-            if queue.size and self._broker.clock.ticks_ms - since_ms < INHERITANCE_MS:
+                stays = queue.size > 0 or ticks_ms - backlog.used_ms < IDLE_MS
+            else:
+                stays = queue.size > 0 and ticks_ms - since_ms < INHERITANCE_MS
+            if stays:
                 self._sweep.set(_SWEEP_MS)
                 continue
             if queue.size:
@@ -136,3 +144,5 @@ class DurableBacklogs:
                 del self._by_target[queue.destination.raw, backlog.target()]
             self._index.remove(queue.destination, backlog)
             queue.delete()
+            if backlog.stream is not None:
+                backlog.stream.retire()

@@ -3,6 +3,7 @@
 from typing import Final
 
 from waystation.core.broker import Broker
+from waystation.core.consumer import Consumer
 from waystation.core.live_destination import LiveDestination
 from waystation.core.observer import Observer
 from waystation.core.queue import Queue
@@ -39,6 +40,15 @@ class QueueForwarding(Observer):
             self._follow(live)
 
     def on_unsubscribed(self, subscription: Subscription) -> None:
+        self.note_departure(subscription)
+
+    def on_appetite(self, consumer: Consumer) -> None:
+        if not consumer.appetite():
+            for subscription in consumer.subscriptions:
+                self.note_departure(subscription)
+
+    def note_departure(self, subscription: Subscription) -> None:
+        """It has left, or asks for less than it did."""
         queue = subscription.queue
         if queue.size and queue.destination.is_queue:
             self.departures.note(queue, subscription.taker)

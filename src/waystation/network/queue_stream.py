@@ -1,7 +1,8 @@
 """Which of a queue's messages a link may take, and when one may travel back the way it came.
 
-A message never goes to a broker on its path, nor past a TTL. If that leaves it with nobody for about a second, it
-starts afresh from where it is. The pause is what keeps it from chasing a consumer that closes and opens again.
+A message never goes to a broker on its path, nor past a TTL. If that leaves it with nobody for about a second, or
+with consumers that no longer ask for so much, it starts afresh from where it is. The pause is what keeps it from
+chasing a consumer that closes and opens again.
 """
 
 from __future__ import annotations
@@ -10,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from mypy_extensions import i64
 
+from waystation.core.consumer import Consumer
 from waystation.core.entry import Entry
 from waystation.core.queue import Queue
 from waystation.core.taker import Taker
@@ -17,6 +19,8 @@ from waystation.model.clock import Alarm
 from waystation.model.message import Message
 from waystation.model.selector import Selector
 from waystation.network.departures import replay_delay_ms
+from waystation.network.native.link import NativeLink
+from waystation.network.native.receiver import Loan
 from waystation.network.route import Route
 from waystation.network.stream import ON_DEMAND, Stream
 
@@ -37,7 +41,9 @@ class QueueStream(Stream):
         self.routes = routes
         self.weight = max(sum([route.count for route in routes]), 1)
         if self.mode == ON_DEMAND:
-            self.window = sum([route.capacity for route in routes])
+            before, self.window = self.window, sum([route.capacity for route in routes])
+            if self.subscription is not None and self.window < before:
+                self.link.network.queues.note_departure(self.subscription)
         priority = self.link.terms.priority(min([len(route.path) for route in routes]))
         exclusive = any(route.exclusive for route in routes)
         if self.subscription is None:
@@ -62,6 +68,8 @@ class QueueStream(Stream):
             self._make_way(message, self.queue.exclusive_taker() is self)
         elif len(message.broker_path) == 0 or self.admits(message):
             return True
+        elif self._is_wanted_here(entry, message):
+            self._make_way(message, self._is_exclusive())
         elif self._may_start_afresh(message):
             self._replays = self.mode == ON_DEMAND
             return True
@@ -84,20 +92,27 @@ class QueueStream(Stream):
                 return True
         return False
 
+    def _is_wanted_here(self, entry: Entry, message: Message) -> bool:
+        """By another taker. Not if more was drawn than they still have prefetch for: what leaves is not replaced."""
+        exclusive = self._is_exclusive()
+        all_count = self.queue.policy.all_consumers_exclusive or not exclusive
+        others = [each.taker for each in self.queue.subscriptions if each.taker is not self]
+        rivals = [each for each in others if (each.exclusive or all_count) and _would_take(each, message)]
+        if exclusive or message.group_id is not None or self.mode != ON_DEMAND or not isinstance(self.link, NativeLink):
+            return len(rivals) > 0
+        ticket = entry.ticket
+        drawn = int(ticket.inlet.waiting) if isinstance(ticket, Loan) else 1
+        return drawn <= sum([_appetite(rival) for rival in rivals])
+
+    def _is_exclusive(self) -> bool:
+        return self.exclusive or self.queue.policy.all_consumers_exclusive
+
     def _may_start_afresh(self, message: Message) -> bool:
-        policy = self.queue.policy
-        exclusive = self.exclusive or policy.all_consumers_exclusive
-        for subscription in self.queue.subscriptions:
-            other = subscription.taker
-            rivals = other is not self and (other.exclusive or policy.all_consumers_exclusive or not exclusive)
-            if rivals and _would_take(other, message):
-                self._make_way(message, exclusive)
-                return False
-        if not policy.replay_when_no_consumers:
+        if not self.queue.policy.replay_when_no_consumers:
             return False
         if self.mode != ON_DEMAND and not self._leads_onward(message):
             if len(self.queue.subscriptions) > 1:  # another stream may take it back to a consumer
-                self._make_way(message, exclusive)
+                self._make_way(message, self._is_exclusive())
             return False
         # After a restart or a takeover, the consumers that were here get the same time to return.
         waited_ms = abs(int(self.turn.clock.now_ms) - max(int(message.broker_in_time), self.link.broker.started_ms))
@@ -133,6 +148,10 @@ class QueueStream(Stream):
             self.serve()
         elif number:
             self.queue.reconsider(subscription, number)
+
+
+def _appetite(taker: Taker) -> int:
+    return taker.appetite() if isinstance(taker, Consumer) else int(taker.window) if isinstance(taker, Stream) else 0
 
 
 def _would_take(taker: Taker, message: Message) -> bool:

@@ -13,12 +13,13 @@ from waystation.core.broker import Broker
 from waystation.core.queue import Queue
 from waystation.core.records import PLAIN, Label
 from waystation.core.topic import Relay
+from waystation.model.clock import Alarm
 from waystation.model.destination import Destination
 from waystation.model.ids import BrokerId
 from waystation.model.message import Message
 from waystation.network.addressing import ALL_BUT_DURABLE, DURABLE_ONLY, Addressing
 from waystation.network.bridge import Bridge
-from waystation.network.durable_backlogs import DurableBacklogs
+from waystation.network.durable_backlogs import IDLE_MS, DurableBacklogs
 from waystation.network.route import DURABLE, FORCED, STATIC, TEMPORARY, Route
 from waystation.network.route_table import Demand, RouteTable
 from waystation.network.stream import TO_SUBSCRIBERS, Stream
@@ -65,6 +66,9 @@ class TopicForwarding(Relay):
         self._table = table
         self._plans: dict[bytes, _Plan] = {}
         self._feeds: dict[Bridge, dict[bytes, Stream]] = {}
+        self._enqueued: dict[Stream, int] = {}
+        """What each feed had carried at the last sweep."""
+        self._sweep = Alarm(broker.clock, self._end_idle_feeds)
         self.backlogs = DurableBacklogs(broker, table)
 
     def reroute(self, pattern: Destination) -> None:
@@ -163,6 +167,7 @@ class TopicForwarding(Relay):
             queue = Queue(self._broker, Label(PLAIN, topic), self._broker.policies.find(topic))
             stream = feeds[topic.raw] = Stream(link, queue, None, TO_SUBSCRIBERS)
             stream.serve()
+            self._sweep.set(IDLE_MS)
         queue = stream.queue
         queue.enqueue(message)
         if queue.ready and _is_past_limit(queue, link.terms.prefetch_size):
@@ -170,6 +175,17 @@ class TopicForwarding(Relay):
             assert oldest is not None
             queue.counters.discarded += 1
             queue.remove(oldest)
+
+    def _end_idle_feeds(self) -> None:
+        before, self._enqueued = self._enqueued, {}
+        for feeds in self._feeds.values():
+            for name, stream in list(feeds.items()):
+                enqueued = int(stream.queue.counters.enqueued)
+                if stream.queue.size or before.get(stream) != enqueued:
+                    self._enqueued[stream] = enqueued
+                    self._sweep.set(IDLE_MS)
+                else:
+                    self._end_feed(feeds.pop(name))
 
     def _end_feed(self, stream: Stream) -> None:
         live = self._broker.destinations.find(stream.queue.destination)

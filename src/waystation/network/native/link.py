@@ -190,10 +190,13 @@ class NativeLink(Link):
             }
         for route in advertisement.routes:
             sound = route.withdrawn or (0 < len(route.path) <= MAX_HOPS and route.path[-1] == self.peer_id)
-            if not sound or not 0 <= route.kind <= FORCED or route.destination.is_composite:
+            in_range = 0 <= route.kind <= FORCED and min(route.count, route.capacity) >= 0
+            if not (sound and in_range) or route.destination.is_composite:
                 raise PeerError(f"its route for {str(route.destination)[:200]!r} is malformed")
             self.learn(route)
             self._stale.pop(route.key(), None)
+            if self._leaf and not route.withdrawn and bridge.needs_origins(route):
+                self.enquire(False)
         if advertisement.ends:
             stale, self._stale = self._stale, {}
             for route in stale.values():

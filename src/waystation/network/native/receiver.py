@@ -36,6 +36,8 @@ class Inlet:
         self.refusal: str | None = None
         self.queue: Queue | None = None
         self.loan = Loan(self)
+        self.waiting: i64 = 0
+        """Its messages that have not moved on, with those of loans that were written off."""
         self.credit: i64 = 0
         self.moved = False
 
@@ -44,13 +46,14 @@ class Loan(Ticket):
     """The part of a window that messages waiting here take up."""
 
     def __init__(self, inlet: Inlet) -> None:
-        self._inlet = inlet
+        self.inlet = inlet
         self.count: i64 = 0
 
     def redeem(self) -> None:
+        self.inlet.waiting -= 1
         if self.count:
             self.count -= 1
-            self._inlet.receiver.return_credit(self._inlet, 1)
+            self.inlet.receiver.return_credit(self.inlet, 1)
 
 
 class Receiver(Job):
@@ -125,6 +128,7 @@ class Receiver(Job):
             return
         entry.ticket = inlet.loan
         inlet.loan.count += 1
+        inlet.waiting += 1
         if inlet.queue is not entry.queue:
             inlet.queue = entry.queue
             self._lenders[inlet] = None
