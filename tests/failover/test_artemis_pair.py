@@ -55,11 +55,13 @@ async def stays_standby(waiting):
 
 
 @in_loop
-async def test_by_default_a_crash_causes_a_failover_and_a_clean_stop_does_not(directory):
+async def test_by_default_a_crash_causes_a_failover_and_a_clean_stop_does_not(directory, caplog):
+    caplog.set_level("INFO")
     backup = contender(directory, primary=False)
     assert await stays_standby(backup), "no primary has run yet"
     await (await contender(directory, primary=True).master()).seat.release()
     assert await stays_standby(backup)
+    assert (caplog.text.count("no primary has opened"), caplog.text.count(f"delete {directory}/paused")) == (1, 1)
     await (await contender(directory, primary=True).master()).seat.release(stopping=False)
     await backup.master()
 

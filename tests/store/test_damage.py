@@ -4,6 +4,7 @@ import asyncio
 import os
 import random
 import shutil
+import zlib
 from pathlib import Path
 
 import pytest
@@ -180,6 +181,45 @@ def test_snapshot_taken_while_the_master_works_is_the_store_after_one_batch(seed
     snapshot = read_journal(SimulatedDisk(work.volume), take, True)
     assert snapshot.records == work.records, "it had to follow the master"
     assert ({number: taken[number] for number in taken if number not in snapshot.gone}, snapshot.records) in history
+
+
+def test_loss_of_all_that_the_last_master_wrote_is_not_passed_over_in_silence(tmp_path, caplog):
+    directory = save(confirmed(3).volume, tmp_path / "store")
+    started(directory)
+    assert caplog.text == ""
+    max(directory.glob("journal-*.log")).unlink()
+    started(directory)
+    assert "no segment of epoch 2" in caplog.text
+
+
+@pytest.mark.parametrize("pattern", ["journal-*.log", "checkpoint-*"])
+def test_later_format_is_refused_and_not_taken_for_damage(tmp_path, pattern):
+    directory = shutil.copytree(Path(__file__).with_name("samples") / "journal-1", tmp_path / "store")
+    path = max(directory.glob(pattern))
+    data = bytearray(path.read_bytes())
+    if pattern == "checkpoint-*":
+        data[12] = 2
+        data[8:12] = zlib.crc32(data[:4] + data[12:28]).to_bytes(4, "little")
+    else:
+        data[8] = 2
+        data[52:56] = zlib.crc32(data[:52]).to_bytes(4, "little")
+    path.write_bytes(data)
+    before = files(directory)
+    with pytest.raises(StoreError, match="has journal format 2"):
+        asyncio.run(repair(directory))
+    assert files(directory) == before
+    with pytest.raises(StoreError, match="has journal format 2"):
+        started(directory)
+
+
+def test_journal_that_activemq_was_started_on_says_how_to_part_the_two(tmp_path):
+    work = confirmed(3)
+    directory = save(work.volume, tmp_path / "store")
+    (directory / "db.data").touch()
+    with pytest.raises(StoreError, match=r"holds Waystation's journal.*move its db\.data"):
+        started(directory)
+    (directory / "db.data").unlink()
+    assert started(directory) == (work.messages, work.records)
 
 
 @pytest.mark.parametrize("name", ["db.data", "db-17.log", "txStore", "activemq-data-1.amq"])

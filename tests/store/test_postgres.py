@@ -49,6 +49,12 @@ async def test_store_of_format_1_opens(postgres, postgres_settings):
         ("", {"table_prefix": "absent."}, 'schema "absent" does not exist'),
         ("", {"password": "wrong"}, "password authentication failed"),
         ("", {"dsn": f"postgresql://me:{PASSWORD}@127.0.0.1:1/db"}, "invalid host, port or option"),
+        ("", {"dsn": "postgresql://127.0.0.1:1/db?sslmode=always"}, "sslmode.* must be one of"),
+        (
+            "",
+            {"dsn": "postgresql://127.0.0.1:1/db?sslmode=verify-ca&sslrootcert=absent.pem"},
+            "absent.pem.*sslrootcert",
+        ),
     ],
 )
 @in_loop
@@ -143,8 +149,16 @@ async def test_of_many_that_start_together_one_is_master(postgres_settings):
     await until(lambda: any(broker.acquiring.done() for broker in brokers))
     (winner,) = [broker for broker in brokers if broker.acquiring.done()]
     await winner.master()
-    with pytest.raises(StoreError, match="failIfLocked"):
+    with pytest.raises(StoreError, match="in use"):
         await Contender(postgres_settings, fail_if_locked=True).master()
+
+
+@in_loop
+async def test_fail_if_locked_outwaits_a_master_that_died_before_the_database_restarted(postgres, postgres_settings):
+    await (await Contender(postgres_settings).master()).seat.release()
+    postgres.sql("UPDATE waystation_master SET holder = 7, server_started = '2020-01-01'", postgres_settings)
+    importer = await Contender(postgres_settings, fail_if_locked=True, lease_ms=300).master()
+    assert importer.standbys == []
 
 
 @in_loop

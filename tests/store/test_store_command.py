@@ -149,6 +149,17 @@ def test_mistakes_get_a_plain_message(tmp_path, new_broker):
     assert "There is no directory" in store("export", tmp_path, tmp_path / "absent" / "file", status=1)
 
 
+def test_import_goes_nowhere_that_a_broker_would_not_look(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    export = SAMPLES / "export-1"
+    (tmp_path / "data" / "kahadb").mkdir(parents=True)
+    assert "cannot be a URL" in store("import", "jdbc:postgresql://127.0.0.1/queues", export, status=1)
+    assert "other folders (kahadb)" in store("import", "data", export, status=1)
+    assert "is an export" in store("import", export, export, status=1)
+    assert [path.name for path in tmp_path.rglob("*")] == ["data", "kahadb"]
+    assert "Imported 6 messages" in store("import", "data/kahadb", export)
+
+
 def test_journal_of_format_1_is_served(new_broker, tmp_path):
     assert_serves_it(new_broker().configure(shared_store(shutil.copytree(SAMPLES / "journal-1", tmp_path / "store"))))
 

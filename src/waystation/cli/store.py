@@ -19,6 +19,7 @@ from waystation.model.errors import PeerError, StoreError
 from waystation.model.message import decode_message
 from waystation.model.settings.persistence import JournalSettings, MemorySettings, PostgresSettings
 from waystation.store.export import ExportWriter, check_export, is_export, load_export, require_finished
+from waystation.store.journal.layout import is_own_name
 from waystation.store.journal.os_disk import OsDisk
 from waystation.store.journal.repair import repair as repair_journal
 from waystation.store.seat import open_seat, read_store
@@ -166,16 +167,32 @@ async def _import(settings: _Durable, file: Path, wipe: bool) -> None:
 
 
 def _settings(source: str, defines: dict[str, str], may_be_new: bool = False) -> _Durable:
+    if source.startswith(("jdbc:", "postgres:", "postgresql:")):
+        raise StoreError("STORE cannot be a URL. For a database, name the activemq.xml of a broker that uses it.")
     if os.path.isdir(source) or (may_be_new and not os.path.exists(source) and not source.endswith(".xml")):
+        if may_be_new:
+            _refuse_parent_folder(Path(source))
         return JournalSettings(Path(source).absolute())
     if not os.path.exists(source):
         raise StoreError(f"There is no file or directory {source}")
+    if os.path.isfile(source) and is_export(Path(source)):
+        raise StoreError(f"{source} is an export. STORE comes first: a journal's directory, or a broker's file.")
     configuration = read_configuration(source, defines, os.environ)
     if configuration.settings is None:
         raise StoreError("\n".join(str(each) for each in configuration.findings if each.severity == "error"))
     if isinstance(configuration.settings.store, MemorySettings):
         raise StoreError(f"The broker of {source} keeps its messages in memory, so it has no store")
     return configuration.settings.store
+
+
+def _refuse_parent_folder(folder: Path) -> None:
+    """An import into a broker's data folder, and not the journal's inside it, would leave the broker empty."""
+    inside = [each.name for each in folder.glob("[!.]*") if each.is_dir() and each.name != "lost+found"]
+    if inside and not any(map(is_own_name, os.listdir(folder))):
+        raise StoreError(
+            f"{folder} holds no journal, but other folders ({min(inside)}). "
+            "Name the directory of <kahaDB>, or the broker's file."
+        )
 
 
 def _finished(snapshot: Snapshot) -> Snapshot:

@@ -145,6 +145,13 @@ class Candidate:
         listing = follower.listing
         self.close()
         self._check_epoch()
+        if max([0] + [epoch for epoch, _ in listing.segments]) < self._epoch - 1 and not self._wipe:
+            logger.warning(
+                "%s has no segment of epoch %d. Either that master never got to serve, or its journal-*.log files "
+                "were deleted, and what it stored is lost",
+                disk.path,
+                self._epoch - 1,
+            )
         marker = make_marker(entropy)
         if follower.position:
             last = follower.segment()

@@ -95,6 +95,11 @@ class Listing:
             elif name in (REPAIR_READY, REPAIR_MOVING):
                 raise StoreError(f"A repair did not finish. Run `waystation store repair {shlex.quote(disk.path)}`.")
             elif _KAHADB_NAME.fullmatch(name):
+                if any(_SEGMENT_NAME.fullmatch(each) for each in self.names):
+                    raise StoreError(
+                        f"{disk.path} holds Waystation's journal, but ActiveMQ has been started on it too ({name}). "
+                        "Stop ActiveMQ, and move its db.data, db.redo, db-*.log and txStore to a directory of its own."
+                    )
                 raise _foreign(disk, name, "an ActiveMQ KahaDB store", "a networkConnector with staticBridge")
             elif _ARTEMIS_NAME.fullmatch(name):
                 raise _foreign(disk, name, "an Artemis journal", "a JMS bridge")

@@ -1,9 +1,14 @@
 """Who may be master when. ActiveMQ's brokers are equals; an Artemis pair has a primary and a backup."""
 
+import logging
+from typing import Final
+
 from waystation.model.settings.persistence import HaPolicy
 from waystation.store.journal.disk import Disk
 from waystation.store.journal.layout import Listing
 from waystation.store.journal.lock import FileLock
+
+log: Final = logging.getLogger(__name__)
 
 _PAUSED_NAME = "paused"
 """Left by a clean stop that is not to cause a failover."""
@@ -17,12 +22,16 @@ class Roles:
         self._policy = policy
         self._failback = FileLock(disk.path, _FAILBACK_NAME)
         self._primary_has_run = False
+        self._hindrance = ""
 
     def may_stand(self) -> bool:
         if self._policy is None or self._policy.primary:
             return True
-        self._primary_has_run = self._primary_has_run or bool(Listing(self._disk).segments)
-        return self._primary_has_run and not self._disk.exists(_PAUSED_NAME) and not self._failback.is_held_elsewhere()
+        hindrance = self._find_hindrance()
+        if hindrance and hindrance != self._hindrance:
+            log.info("This backup does not take over: %s", hindrance)
+        self._hindrance = hindrance
+        return not hindrance and not self._failback.is_held_elsewhere()
 
     def ask_for_failback(self) -> None:
         if self._policy is not None and self._policy.primary and self._disk.exists(_FAILBACK_NAME):
@@ -46,6 +55,17 @@ class Roles:
 
     def close(self) -> None:
         self._failback.release()
+
+    def _find_hindrance(self) -> str:
+        self._primary_has_run = self._primary_has_run or bool(Listing(self._disk).segments)
+        if not self._primary_has_run:
+            return f"no primary has opened {self._disk.path} yet"
+        if self._disk.exists(_PAUSED_NAME):
+            return (
+                "the master stopped cleanly without failover-on-shutdown. "
+                f"Start the primary, or delete {self._disk.path}/{_PAUSED_NAME}"
+            )
+        return ""
 
     def _leave(self, name: str) -> None:
         if not self._disk.exists(name):

@@ -1,11 +1,13 @@
 """Connections to the database, and which of their failures are worth waiting out."""
 
 import asyncio
+import os
 import secrets
 import ssl
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Final, TypeAlias
+from urllib.parse import parse_qsl
 
 import asyncpg
 from asyncpg.connect_utils import SessionAttribute
@@ -63,6 +65,10 @@ class Database:
         self.lease_seconds = settings.lease_ms / 1000
         self.timeout_seconds = max(self.lease_seconds, _MIN_TIMEOUT_SECONDS)
         self.patience_seconds = PATIENCE_LEASES * self.lease_seconds
+        for option, path in parse_qsl(settings.dsn.partition("?")[2]):
+            # asyncpg's OSError would pass for a database that is away, and be waited out for ever.
+            if option in ("sslrootcert", "sslcert", "sslkey") and not os.access(path, os.R_OK):
+                raise StoreError(f"{description}: cannot read {path!r}, which {option} names")
 
     def sql(self, template: str) -> str:
         return template.format_map(self.tables)
@@ -91,7 +97,9 @@ class Database:
             )
         except ssl.SSLError:
             raise
-        except (ValueError, OverflowError):  # their text can quote a piece of the password
+        except (ValueError, OverflowError) as error:  # their text can quote a piece of the password
+            if isinstance(error, asyncpg.ClientConfigurationError) and "sslmode" in str(error):
+                raise StoreError(f"{self.description}: {error}") from None
             raise StoreError(f"the URL of {self.description} has an invalid host, port or option") from None
         try:
             async with asyncio.timeout(self.timeout_seconds):

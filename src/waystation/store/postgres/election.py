@@ -85,7 +85,7 @@ class Election:
                 return row
             if row["connected"] and not row["expired"]:
                 if database.settings.fail_if_locked:
-                    raise StoreError(f"another broker is master of {database.description}, and failIfLocked is set")
+                    raise StoreError(f"{database.description} is in use: another broker is its master")
                 self._was_away = False
                 last_seen = time.monotonic()
                 self._announce()
@@ -93,7 +93,8 @@ class Election:
                 # The lease ran while nobody could renew it.
                 if time.monotonic() - last_seen >= database.lease_seconds:
                     return row
-                self._announce()
+                if not database.settings.fail_if_locked:  # one that refuses to stand by still waits this out
+                    self._announce()
             elif row["expired"] or time.monotonic() - last_seen >= GRACE_SECONDS:
                 return row
             await asyncio.sleep(RETRY_SECONDS)
