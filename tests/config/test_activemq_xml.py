@@ -271,6 +271,12 @@ MISTAKES = [
     ({"beans": '<import resource="gone.xml"/>'}, "2: cannot read"),
     ({"uri": "tcp://a:1?x=1&y=2"}, "write & as &amp;"),
     ({"uri": "tcp://a:65536"}, "5: uri: 'tcp://a:65536' is not a valid URI: the port must be"),
+    ({"uri": "tcp://$HOST:1"}, "5: uri: 'tcp://$HOST:1' is not a valid URI: the address must be"),
+    ({"body": network("static:(tcp://{{peer}}:1)")}, "4: uri: 'tcp://{{peer}}:1' is not a valid URI"),
+    ({"uri": "ws://0.0.0.0:8161"}, "5: port 8161 is the console's"),
+    ({"attributes": 'dataDirectory="/dev/null"'}, "'/dev/null' is not a directory"),
+    ({"body": '<destinations><queue physicalName=","/></destinations>'}, "4: the destination has no name"),
+    ({"body": "<systemUsage><memoryUsage/></systemUsage>"}, "put a <systemUsage> between them"),
     ({"uri": "stmop://a:1"}, "did you mean stomp?"),
     ({"uri": "ssl://a:1"}, "5: a TLS listener needs a key"),
     ({"uri": "ssl://a:1?needClientAuht=true"}, "did you mean needClientAuth?"),
@@ -285,6 +291,16 @@ def test_a_mistake_is_an_error_with_its_line_and_cause(folder, parts, expected):
     assert configuration.settings is None
     assert expected in said(configuration, "error")
     assert "hunter2" not in said(configuration, "error")
+
+
+@pytest.mark.parametrize("written", ["~/data", "$DATA", "${DATA:-/srv}", "data\\kahadb"])
+def test_a_store_path_that_only_a_shell_would_understand_is_warned_of(folder, written):
+    body = f'<persistenceAdapter><kahaDB directory="{written}"/></persistenceAdapter>'
+    assert said(folder.read(body), "warning").startswith("4: the store would be made in")
+
+
+def test_a_star_that_is_no_wildcard_is_warned_of(folder):
+    assert said(folder.read(policy(on='queue="shop.orders*"')), "warning").startswith("4: 'orders*' is no wildcard")
 
 
 def test_what_is_not_honoured_is_reported_by_its_class(folder):

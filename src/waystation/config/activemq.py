@@ -1,8 +1,10 @@
 """An activemq.xml, from its beans to the settings of its broker."""
 
+import os
 import platform
 import re
 from pathlib import Path
+from typing import Final
 
 from waystation.config import values
 from waystation.config.binding import Binder, Item, kind_of, report
@@ -10,7 +12,7 @@ from waystation.config.console import read_console
 from waystation.config.destinations import read_destination, read_interceptors
 from waystation.config.document import Node
 from waystation.config.findings import Findings, Place, suggestion
-from waystation.config.listeners import read_listener, refuse_shared_ports
+from waystation.config.listeners import read_listener, refuse_shared_ports, same_socket
 from waystation.config.networks import read_network_connector
 from waystation.config.plugins import read_plugins
 from waystation.config.policies import read_policies, read_usage
@@ -20,9 +22,12 @@ from waystation.config.table import TABLE
 from waystation.config.table.rules import HONOURED, JAVA
 from waystation.config.tls import read_ssl_context
 from waystation.model.settings.broker import BrokerSettings
+from waystation.model.settings.persistence import JournalSettings
 
 Places = dict[object, Place]
 """Where each listener and network connector was written; the broker itself is under its name."""
+
+_SHELL_SYNTAX: Final = re.compile(r"^~$|^-$|[$\\]")
 
 
 def read_activemq(root: Node, spring: Spring, console: str | None, places: Places) -> BrokerSettings | None:
@@ -94,15 +99,24 @@ def _settings(broker: Item, file: Path, spring: Spring, console: str | None, pla
     for listener, place in listeners if ssl_context and not ssl_context.trusted and not findings.failed else ():
         if listener.tls and listener.need_client_auth:
             findings.warning(place, "needClientAuth refuses every client, since <sslContext> has no trustStore")
+    store = read_store(broker, data_directory / name, findings)
+    if isinstance(store, JournalSettings):
+        adapter = broker.one("persistenceAdapter", "persistenceFactory")
+        named = adapter and adapter.places.get("directory")
+        _check_directory(store.directory, named or broker.at("data_directory"), findings)
+    pages = read_console(broker.one("managementContext"), console, spring)
+    for listener, place in listeners:
+        if pages and same_socket((pages.host, pages.port), (listener.host, listener.port)):
+            findings.error(place, f"port {listener.port} is the console's; move one of them, or pass --console")
     return broker.make(
         BrokerSettings,
         name=name,
         source=file.absolute(),
         data_directory=data_directory,
-        store=read_store(broker, data_directory / name, findings),
+        store=store,
         transport_connectors=tuple(listener for listener, _ in listeners),
         network_connectors=tuple(link for link, _ in links),
-        console=read_console(broker.one("managementContext"), console, spring),
+        console=pages,
         ssl_context=ssl_context,
         destinations=tuple(part for destination in declared for part in destination.parts()),
         policies=read_policies(broker, findings),
@@ -111,6 +125,18 @@ def _settings(broker: Item, file: Path, spring: Spring, console: str | None, pla
         scheduler_support=broker.get("scheduler_support", False) or plugins.redelivery is not None,
         **read_interceptors(broker, findings),
     )
+
+
+def _check_directory(directory: Path, place: Place, findings: Findings) -> None:
+    nearest = next(each for each in (directory, *directory.parents) if os.path.lexists(each))
+    if not os.path.isdir(nearest):
+        findings.error(place, f"the store cannot be in {str(directory)!r}: {str(nearest)!r} is not a directory")
+    elif any(_SHELL_SYNTAX.search(part) for part in directory.relative_to(nearest).parts):
+        findings.warning(
+            place,
+            f"the store would be made in {str(directory)!r}: ~, $NAME, ${{name:-default}} and backslashes "
+            "are not read as a shell or Windows would",
+        )
 
 
 def broker_name(broker: Item, findings: Findings) -> str:

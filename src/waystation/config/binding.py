@@ -286,7 +286,9 @@ class Binder:
             )
         else:
             fitting = [name for name in TABLE if _role(name) == role]
-            self._findings.error(node.place, f"<{wrapper}> cannot hold <{kind}>{suggestion(kind, fitting)}")
+            outer = next((name for name in fitting if kind in TABLE[name].rules), None)
+            hint = f" directly; put a <{outer}> between them" if outer else suggestion(kind, fitting)
+            self._findings.error(node.place, f"<{wrapper}> cannot hold <{kind}>{hint}")
         return False
 
 

@@ -3,7 +3,7 @@
 from typing import Any, Final
 
 from waystation.config.binding import Item
-from waystation.config.findings import Findings
+from waystation.config.findings import Findings, Place
 from waystation.model.destination import QUEUE, TEMP_QUEUE, TEMP_TOPIC, TOPIC, Destination
 from waystation.model.settings.policy import CompositeDestination, Forward, MirroredQueue, VirtualTopic
 
@@ -21,7 +21,18 @@ def read_destination(item: Item, findings: Findings) -> Destination | None:
     name, _, options = written.partition("?")
     if options and options.lower() not in ("forcedurable=true", "forcedurable=false"):
         findings.warning(item.at("name"), f"the destination's options {options!r} are not supported")
-    return Destination(_KINDS[item.kind], name)
+    return _named(item.kind, name, item.at("name"), findings)
+
+
+def _named(kind: str, name: str, place: Place, findings: Findings) -> Destination | None:
+    destination = Destination(_KINDS[kind], name)
+    if not name.replace(",", "").strip():
+        findings.error(place, "the destination has no name")
+        return None
+    words = (word for part in destination.parts() for word in part.words)
+    if word := next((word for word in words if len(word) > 1 and ("*" in word or ">" in word)), None):
+        findings.warning(place, f"{word[:80]!r} is no wildcard, as in ActiveMQ: * and > must stand alone between dots")
+    return destination
 
 
 def matched_destination(entry: Item, findings: Findings) -> Destination | None:
@@ -39,7 +50,7 @@ def matched_destination(entry: Item, findings: Findings) -> Destination | None:
         inner = entry.one(name)
         return read_destination(inner, findings) if inner else None
     value = entry.get(name)
-    return None if value is None else Destination(_KINDS[name], ">" if value is True else value)
+    return None if value is None else _named(name, ">" if value is True else value, entry.at(name), findings)
 
 
 def read_interceptors(broker: Item, findings: Findings) -> dict[str, Any]:

@@ -13,6 +13,7 @@ MAX_FILE_BYTES: Final = 16 << 20
 
 _ENTRY: Final = re.compile(r"((?:\\.|[^\\=:\s])*)\s*[=:]?\s*(.*)", re.S)
 _ESCAPE: Final = re.compile(r"\\(u[0-9A-Fa-f]{4}|.)")
+_FOREIGN_COMMENT: Final = re.compile(r"//|/\*|\*(/|\s|$)")
 _UNDECODED: Final = re.compile("[\udc80-\udcff]")
 _CONTROLS: Final = {"t": "\t", "n": "\n", "r": "\r", "f": "\f"}
 
@@ -70,6 +71,11 @@ def read_properties(path: Path, findings: Findings) -> dict[str, Property]:
     pieces: list[str] = []
     for number, line in enumerate([*map(str.strip, read_text(path).split("\n")), ""], 1):
         if not pieces and line[:1] in ("", "#", "!"):
+            continue
+        if not pieces and _FOREIGN_COMMENT.match(line):
+            # Java makes an entry of it, and so a user named * whose password is a line of a licence.
+            if line[0] == "/":
+                findings.warning(Place(str(path), number), "this is skipped, but a comment here starts with #")
             continue
         require_utf8(line, Place(str(path), number))
         if (len(line) - len(line.rstrip("\\"))) % 2:

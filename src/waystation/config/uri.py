@@ -10,7 +10,7 @@ MAX_DEPTH: Final = 8
 
 _COMPOSITES: Final = frozenset({"failover", "static", "masterslave", "simple", "fanout", "discovery", "broker"})
 _SCHEME: Final = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*):")
-_AUTHORITY: Final = re.compile(r"(?:\[(?P<ipv6>[0-9A-Za-z:.%_-]+)\]|(?P<name>[^\s\[\]:(),@]*))(?::(?P<port>.*))?", re.S)
+_AUTHORITY: Final = re.compile(r"(?:\[(?P<ipv6>[0-9A-Za-z:.%_-]+)\]|(?P<name>[\w.-]*))(?::(?P<port>.*))?", re.S)
 _PUNCTUATION: Final = re.compile(r"[(),]")
 _SECRET: Final = re.compile(r"(?i)(password=)[^&,)]*|(?<=//)[^/@\s]*@")
 

@@ -122,7 +122,7 @@ _NETWORK_CONNECTOR: Final = {
     **unsupported("advisoryForFailedForward", "a refused message stays with its sender", "false"),
     **unsupported("useVirtualDestSubs", "bridge the consumers' queues, not the virtual topic", "false"),
     **refused("autoStart", "connectors always start; remove this one instead", "true"),
-    **refused("destinationFilter", "use dynamicallyIncludedDestinations"),
+    **refused("destinationFilter", "use dynamicallyIncludedDestinations", ">"),
     **refused("sslContext", "links use the broker's sslContext"),
     **refused("discoveryAgent bridgeFactory connectionFilter", JAVA),
 }
