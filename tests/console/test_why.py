@@ -24,6 +24,13 @@ def why(broker, queue, reason):
     return verdict
 
 
+def picture_of(answer, complete=True):
+    """For causes that take many seconds to arise."""
+    findings = Findings()
+    findings.answers["1"], findings.complete = answer, complete
+    return Picture(findings)
+
+
 def fill(client, queue, count, **options):
     with client.pipeline() as pipeline:
         for number in range(count):
@@ -113,10 +120,8 @@ def test_the_consumer_that_holds_every_message_is_named(station, client, name):
 )
 def test_a_hung_consumer_with_room_is_found_while_others_keep_the_queue_moving(oldest, age_ms, reason):
     def picture(moved, number):
-        findings = Findings()
         holder = {"name": "hung", "prefetch": 1000, "unacknowledged": 120, "oldest": number, "age_ms": age_ms}
-        findings.answers["id"] = {"name": "east", "size": 120, "moved": moved, "holder": [holder]}
-        return Picture(findings)
+        return picture_of({"name": "east", "size": 120, "moved": moved, "holder": [holder]})
 
     verdict = judge(picture(50, 7), picture(60, oldest))
     assert verdict.headline.reason == reason
@@ -194,6 +199,29 @@ def test_a_link_that_stays_down_is_explained_by_what_keeps_it_down(new_broker, o
     wait_until(lambda: "refused" in Web(near).get("/links").text, "the page has the error of the latest attempt")
     assert "refused" in why(near, name, "link-down")["explanation"]
     assert "They are dead letters." in why(near, "ActiveMQ.DLQ", "no-consumer")["explanation"]
+
+
+def test_a_static_inclusion_back_to_the_sender_is_no_consumer(new_broker, open_on, name):
+    near, far = new_broker("near"), new_broker("far").start()
+    included = f'<staticallyIncludedDestinations><queue physicalName="{name}"/></staticallyIncludedDestinations>'
+    near.configure(bridge(far, inner=included, duplex=True, name="out")).start()
+    fill(open_on(near), name, 2)
+    far.await_queue(name, QueueSize=2, ConsumerCount=1)
+    assert why(near, name, "no-consumer")["explanation"].startswith("2 messages wait on far.")
+    assert f"Nothing takes the 2 messages in {name} on far." in run(near, "network").output
+
+
+@pytest.mark.parametrize("ready", [0, 2])
+def test_a_peer_that_is_frozen_counts_as_down_before_its_link_does(ready):
+    link = {"peer": "2", "peer_name": "far", "connector": "out", "opened_here": True, "up": True, "native": True}
+    takers = [{"peer": "2", "name": "far", "full": ready > 0}]
+    seen = picture_of({"name": "near", "size": 3, "ready": ready, "links": [link], "takers": takers}, complete=False)
+    verdict = judge(seen, seen)
+    assert verdict.headline.reason == "link-down"
+    assert verdict.explanation.endswith(
+        "far does not answer on its link with near (connector out on near). "
+        "Could not see behind far, which did not answer."
+    )
 
 
 def test_it_says_that_it_cannot_see_behind_an_activemq(new_broker, activemq, open_on, name):

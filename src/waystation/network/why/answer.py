@@ -1,6 +1,5 @@
 """What one broker says of itself, its links and one queue. `picture` has the meaning of each field."""
 
-import heapq
 from typing import Final
 
 from waystation.core.access import READ, WRITE
@@ -15,6 +14,7 @@ from waystation.model.message import OVERHEAD_BYTES, Message
 from waystation.network import views
 from waystation.network.network import Network
 from waystation.network.queue_stream import QueueStream
+from waystation.network.stream import ON_DEMAND
 from waystation.network.supervisor import Supervisor
 from waystation.network.terms import Terms
 
@@ -160,9 +160,19 @@ def _totals(broker: Broker) -> Record:
 
 def _unserved(queues: list[Queue]) -> list[Record]:
     """The largest backlogs that nothing takes from. Dead letters are meant to lie still."""
-    still = [each for each in queues if each.ready and (each.paused or not each.subscriptions)]
-    largest = heapq.nlargest(MAX_UNSERVED, [each for each in still if not is_dead_letter_queue(each)], key=_ready)
-    return [{"queue": each.destination.name, "messages": _ready(each)} for each in largest]
+    still = [each for each in queues if each.ready and (each.paused or all(_turns_down(s) for s in each.subscriptions))]
+    largest: list[Record] = []
+    for queue in sorted(still, key=_ready, reverse=True):
+        if len(largest) == MAX_UNSERVED:
+            break
+        if not is_dead_letter_queue(queue):
+            largest.append({"queue": queue.destination.name, "messages": _ready(queue)})
+    return largest
+
+
+def _turns_down(subscription: Subscription) -> bool:
+    """A link does so with messages that have come from its peer."""
+    return subscription.taker.remote and subscription.skipped and subscription.taker.has_room()
 
 
 def _ready(queue: Queue) -> int:
@@ -230,12 +240,14 @@ def _taker(subscription: Subscription) -> Record:
         oldest = queue.backlog.oldest_ready()
         path = () if oldest is None else queue.storage.load(oldest).broker_path
         largest_bytes = taker.link.channel.format.max_frame_bytes + OVERHEAD_BYTES
+        comes_back = all(any(broker in route.path for broker in path) for route in taker.routes)
         record = {
             "peer": taker.link.peer,
             "name": taker.link.peer_name[:_MAX_TEXT],
             "refusal": taker.refusal[:_MAX_TEXT],
             "oversize": oldest is not None and oldest.size > largest_bytes,
             "barred": len(path) > 0 and not any(route.admits(path) for route in taker.routes),
+            "sender": taker.mode != ON_DEMAND and len(path) > 0 and comes_back,
             "spent": len(path) > 0 and all(len(path) > route.slack for route in taker.routes),
         }
     record["selector"] = "" if taker.selector is None else taker.selector.text[:_MAX_TEXT]

@@ -1,7 +1,11 @@
 """The network as a survey found it. Answers come from other brokers, so a field may be absent or of any type."""
 
+from typing import Final
+
 from waystation.network.survey import Findings
 from waystation.network.terms import hops_allowed
+
+_SILENT: Final = "did not answer"
 
 
 class _Fields:
@@ -45,6 +49,8 @@ class SeenTaker:
         """The oldest waiting message is too large for the link."""
         self.barred = fields.flag("barred")
         """The oldest waiting message has come from that way, or is `spent`."""
+        self.sender = fields.flag("sender")
+        """It is a static inclusion toward where the oldest waiting message came from, and will never take that."""
         self.spent = fields.flag("spent")
         """It has made all the hops that `messageTTL` allows."""
 
@@ -114,7 +120,8 @@ class SeenBroker:
         self.shortage = fields.text("shortage")
         self.unserved = [(each.text("queue"), each.number("messages")) for each in fields.records("unserved")]
         """The largest backlogs that are paused, or that neither a consumer nor a link takes from."""
-        self.takers = [SeenTaker(each) for each in fields.records("takers")]
+        takers = [SeenTaker(each) for each in fields.records("takers")]
+        self.takers = [each for each in takers if not each.sender]
         holders = fields.records("holder")
         self.holder = SeenTaker(holders[0]) if holders else None
         """The consumer that has the oldest unacknowledged message."""
@@ -144,8 +151,8 @@ class Picture:
             for link in broker.links:
                 if link.spare or (link.peer and self.brokers[link.peer].answered):
                     continue
-                cause = "is not linked now" if not link.up else "did not answer" if link.native else "is an ActiveMQ"
+                cause = "is not linked now" if not link.up else _SILENT if link.native else "is an ActiveMQ"
                 spots[f"behind {link.peer_name}, which {cause}"] = None
-        if not self.complete:
+        if not (self.complete or any(each.endswith(_SILENT) for each in spots)):
             spots["brokers that did not answer in time, or within the limits on size"] = None
         return list(spots)

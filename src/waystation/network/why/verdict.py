@@ -3,7 +3,17 @@
 from typing import Final
 
 from waystation.model.plurals import counted
-from waystation.network.why.paths import EXCLUDED, ONE_WAY, TTL, Obstacle, Way, is_missed, link_down, ways_from
+from waystation.network.why.paths import (
+    EXCLUDED,
+    LINK_DOWN,
+    ONE_WAY,
+    TTL,
+    Obstacle,
+    Way,
+    is_missed,
+    link_down,
+    ways_from,
+)
 from waystation.network.why.picture import Picture, SeenBroker, SeenTaker
 
 EMPTY: Final = "empty"
@@ -136,6 +146,10 @@ class _Inquiry:
             return finding
         if moving:
             return Finding(FLOWING, f"{held} being delivered.")
+        silence = self._silence(broker, broker.takers) if holder is None else None
+        if silence is not None:
+            silence.explanation = f"{held} on the way. {silence.explanation}"
+            return silence
         if holder is None:
             return Finding(FLOWING, f"{held} crossing a link, or in a transaction that has not ended.")
         return Finding(FLOWING, f"{held} not yet acknowledged. The consumer {holder.name} has the oldest.")
@@ -169,6 +183,9 @@ class _Inquiry:
             consumers = [each for each in takers if not each.peer]
             if consumers:
                 return _consumers_full(broker, consumers)
+            silence = self._silence(broker, takers)
+            if silence is not None:
+                return silence
             for peer in [self._picture.brokers[each.peer] for each in takers if each.peer in self._picture.brokers]:
                 hold = _hold(peer)
                 if hold is not None:
@@ -180,6 +197,15 @@ class _Inquiry:
                     pending.append((peer, [each for each in _entitled(peer) if each.full or each.refusal]))
         text = f"{_listed([each.name for each in busy])} has not finished with the messages that it was sent."
         return Finding(CONSUMER_FULL, text, busy[0].name, "prefetchSize")
+
+    def _silence(self, broker: SeenBroker, takers: list[SeenTaker]) -> Finding | None:
+        """A link to a frozen or cut-off peer counts as up until its heart-beats are missed."""
+        peers = [each.peer for each in takers if each.peer]
+        for link in broker.links:
+            if link.up and link.native and link.peer in peers and not self._picture.brokers[link.peer].answered:
+                text = f"{link.peer_name} does not answer on its link with {broker.name} ({link.label()})."
+                return Finding(LINK_DOWN, text, link.peer_name)
+        return None
 
     def _declined(self, broker: SeenBroker, takers: list[SeenTaker]) -> Finding:
         """Every taker has room, and has looked at every message."""
