@@ -177,6 +177,32 @@ def test_a_static_inclusion_keeps_no_group_from_travelling_back_to_its_consumer(
     assert sorted(received) == ["from east", "from west"]
 
 
+def test_a_link_that_wins_a_group_gives_up_what_it_had_declined_of_it(net):
+    east, west = net.brokers("east west")
+    east.link(west, duplex=True, statically_included=(queue("orders"),))
+    net.start()
+    busy = net.consume(east, "orders", prefetch=1, selector="colour = 'blue'")
+    net.send(east, "orders", ["first"], colour="blue")
+    net.send(west, "orders", ["from west"], group_id="g", colour="blue")
+    net.send(east, "orders", ["from east"], group_id="g", colour="red")
+    finish(busy)
+    net.settle(10)
+
+    assert busy.texts == ["from west"]
+
+
+def test_static_inclusions_do_not_carry_a_group_past_the_consumer_that_drew_it(net):
+    ring = net.brokers("a b c d e")
+    for one, other in zip(ring, ring[1:] + ring[:1], strict=True):
+        one.link(other, ttl=5, statically_included=(queue("orders"),))
+    net.start()
+    net.send(ring[0], "orders", ["one"], group_id="g")
+    assert (ring[4].waiting(), crossings(*ring)) == (1, 4)
+
+    assert net.work(ring[2], "orders") == ["one"]
+    assert crossings(*ring) == 4 + 3
+
+
 def test_a_static_inclusion_does_not_divert_what_is_on_its_way_to_a_consumer(net):
     hub, *spokes = net.brokers("hub a b c")
     for spoke in spokes:

@@ -78,17 +78,21 @@ class QueueStream(Stream):
         return False
 
     def take(self, entry: Entry, message: Message) -> None:
+        if message.first_for_consumer and self._first_declined:  # it may now own the group of one that it declined
+            self._second_look.set(replay_delay_ms(self.queue))
         self.unconfirmed += 1
         self.link.transmit(self, entry, message, self._replays)
 
     def _would_divert(self, entry: Entry, message: Message) -> bool:
-        """A static inclusion leaves alone what a consumer has drawn here, or the two could pass it back and forth."""
+        """A static inclusion leaves alone what a consumer has drawn here, or the two could pass it back and forth.
+
+        That holds on the consumer's own link too: the next broker would not know that the message was drawn.
+        """
         if entry.ticket is None and self.link.network.arrivals.drawn is not message:
             return False
         for subscription in self.queue.subscriptions:
             other = subscription.taker
-            leads_elsewhere = not isinstance(other, Stream) or (other.mode == ON_DEMAND and other.link is not self.link)
-            if leads_elsewhere and _would_take(other, message):
+            if (not isinstance(other, Stream) or other.mode == ON_DEMAND) and _would_take(other, message):
                 return True
         return False
 
