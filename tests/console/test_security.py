@@ -4,6 +4,7 @@ import socket
 
 import pytest
 
+from tests.console.commands import ask
 from tests.console.web import Web
 from waystation.console.logins import MAX_FAILURES_PER_MINUTE, Door, Failures, is_same_origin
 
@@ -81,11 +82,12 @@ def test_the_default_password_does_not_work_through_a_proxy(web, viewer):
 
 
 def test_the_environment_gives_a_password_and_host_names(new_broker, monkeypatch):
-    monkeypatch.setenv("WAYSTATION_CONSOLE_PASSWORD", "sésame")
+    monkeypatch.setenv("WAYSTATION_CONSOLE_PASSWORD", "sésame\r\n")
     monkeypatch.setenv("WAYSTATION_CONSOLE_HOSTS", "a.example, mq.example")
     broker = new_broker().start()
     assert Web(broker).get("/api/status").status == 401
     assert Web(broker, "admin:sésame").get("/api/status", Host="mq.example", X_Real_IP="192.0.2.1").status == 200
+    assert ask(broker, "status")["role"] == "active"
 
 
 def test_guessing_is_stopped_for_the_rest_of_the_minute():

@@ -49,7 +49,8 @@ class Console:
     password: str
 
     def ask(self, path: str, method: str = "GET", **query: str) -> Any:
-        login = base64.b64encode(f"{self.user}:{self.password}".encode(errors="replace")).decode()
+        password = self.password.rstrip("\r\n")  # as the broker reads the same variable
+        login = base64.b64encode(f"{self.user.strip()}:{password}".encode(errors="replace")).decode()
         try:
             connection, root = self._connect()
             if method == "POST":  # a purge takes as long as the queue is

@@ -115,8 +115,9 @@ class Console:
     def _door(self) -> Door:
         """Made for each request, since the users may be reloaded."""
         users = (self._site.settings.console or self._settings).users
-        if password := os.environ.get("WAYSTATION_CONSOLE_PASSWORD"):
-            name = os.environ.get("WAYSTATION_CONSOLE_USER") or "admin"
+        # A secret made from a file often ends in a line break, which no browser can send.
+        if password := os.environ.get("WAYSTATION_CONSOLE_PASSWORD", "").rstrip("\r\n"):
+            name = os.environ.get("WAYSTATION_CONSOLE_USER", "").strip() or "admin"
             users = (*(user for user in users if user.name != name), User(name, password, ADMINS))
         names = os.environ.get("WAYSTATION_CONSOLE_HOSTS", "").lower().replace(",", " ").split()
         return Door(users, self._settings.host, socket.gethostname(), frozenset(names))
