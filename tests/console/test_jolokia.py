@@ -141,7 +141,7 @@ def test_a_dead_letter_is_retried_on_its_own_queue(web, client, name):
         web.broker.await_queue(name, QueueSize=0)
         assert web.run(web.queue("ActiveMQ.DLQ"), "retryMessage(java.lang.String)", message_id) is True
         again = next(consumer)
-        assert (again.body, again.properties) == ("one", {})
+        assert (again.body, again.properties) == ("one", {"originalExpiration": 0})
 
 
 def test_a_paused_queue_dispatches_when_it_is_resumed(web, client, name):
