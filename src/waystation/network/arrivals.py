@@ -34,12 +34,15 @@ class Arrivals:
         destination = message.destination
         if not link.allows(WRITE, destination):
             return f"User {link.user.name if link.user else ''} is not authorized to {WRITE}: {destination}"
-        if self._broker.destinations.find(destination) is None and not destination.is_temporary:
-            if destination.is_wildcard or destination.is_composite:
+        if self._broker.destinations.find(destination) is None:
+            # ActiveMQ keeps the backlog of a consumer of many virtual topics in a queue that is named by the pattern.
+            pattern = destination.is_wildcard and not self._broker.virtual.is_subscription(destination)
+            if pattern or destination.is_composite:
                 return f"{destination} is not the name of one destination"
             try:
-                check_name(destination)
-                self._broker.destinations.check_room(destination)
+                if not destination.is_temporary:  # one that is gone is not made again
+                    check_name(destination)
+                    self._broker.destinations.check_room(destination)
             except RefusedError as error:
                 return str(error)
         return None

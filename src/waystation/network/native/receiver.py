@@ -75,6 +75,8 @@ class Receiver(Job):
     def start_stream(self, start: StreamStart) -> None:
         if len(self._inlets) >= MAX_STREAMS:
             raise PeerError(f"it has more than {MAX_STREAMS} streams open")
+        if not ON_DEMAND <= start.mode <= TO_DURABLE:
+            raise PeerError(f"stream {start.number} has the unknown mode {start.mode}")
         self._inlets[start.number] = Inlet(self, start)
 
     def end_stream(self, number: int) -> None:
