@@ -81,6 +81,20 @@ def test_message_whose_confirmation_was_lost_goes_to_activemq_again_flagged(real
     ours.await_queue(name, QueueSize=0)
 
 
+def test_silent_link_to_activemq_is_replaced_at_the_first_attempt(real, ours, cable_to, client, name):
+    old_path = cable_to(real)
+    entrance = cable_to(old_path)
+    sender, receiver = client(ours.configure(bridge(entrance)).start()), client(real)
+    consumer = receiver.consumer(name)
+    await_demand(sender, receiver)
+    old_path.lose_requests = old_path.lose_replies = True
+    entrance.target_port = real.port
+    sender.send(name, [*TEN, END])
+    assert until_end(consumer) == TEN
+    (ending,) = [line for line in ours.logged().splitlines() if "is down" in line]
+    assert "silent for more than 10000 ms" in ending
+
+
 def test_duplex_bridge_that_activemq_reconnects_with_failover_works_both_ways_again(real, ours, client):
     real.dial(ours, "failover")
     for _ in range(2):

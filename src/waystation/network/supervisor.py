@@ -12,13 +12,13 @@ from waystation.model.clock import Alarm
 from waystation.model.errors import PeerError
 from waystation.model.infos import BrokerInfo
 from waystation.model.settings.network import NetworkConnector, Peer
-from waystation.model.settings.transport import Endpoint
+from waystation.model.settings.transport import Endpoint, WireFormatSettings
 from waystation.model.structure import Structure
 from waystation.model.turn import Outlet, Transport
 from waystation.network.activemq.link import ActiveMqLink
 from waystation.network.link import Link
 from waystation.network.native.commands import DIALECT_PROPERTY, DIALECT_VERSION, NATIVE_COMMANDS
-from waystation.network.native.link import SILENCE_MS, NativeLink
+from waystation.network.native.link import BEAT_MS, SILENCE_MS, NativeLink
 from waystation.network.terms import Terms
 from waystation.wire.openwire.channel import Channel, Handler
 from waystation.wire.openwire.negotiation import offer_of
@@ -30,6 +30,8 @@ log: Final = logging.getLogger("waystation.network")
 
 _STEADY_MS: Final = 5000
 """A link that has lasted this long starts the back-off afresh."""
+_SILENCE_OFFER_MS: Final = 10_000
+"""In place of OpenWire's 30 s, so that a silent link to an ActiveMQ is replaced within 15 s too."""
 _SETTLING_MS: Final = 2000
 _SLOWEST_SETTLING_MS: Final = 60_000
 
@@ -61,6 +63,9 @@ class _Call(Handler):
 
     def _on_connected(self, transport: Transport) -> Outlet:
         offer = offer_of(self.endpoint.wire_format, {DIALECT_PROPERTY: DIALECT_VERSION})
+        if offer.max_inactivity_ms == WireFormatSettings().max_inactivity_ms:
+            offer.max_inactivity_ms = _SILENCE_OFFER_MS
+            offer.initial_delay_ms = min(offer.initial_delay_ms, BEAT_MS)  # ActiveMQ does not beat before this
         channel = self.channel = Channel(self._supervisor.network.broker.turn, transport, offer)
         channel.handler = self
         self._deadline.set(SILENCE_MS)

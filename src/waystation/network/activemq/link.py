@@ -86,7 +86,8 @@ class ActiveMqLink(Link):
         if not self.sends:
             return
         connector, connection = self.terms.connector, self._producer.connection
-        client_id = f"{connector.name}_{self.broker.name}_outbound"
+        # Unique, since ActiveMQ would refuse the id of a silent link that it has not yet given up.
+        client_id = f"{connector.name}_{self.broker.name}_outbound_{connection}"
         self._request(ConnectionInfo(ConnectionId(connection), client_id, connector.password, connector.user))
         self._request(SessionInfo(SessionId(connection, 1)))
         self._request(ProducerInfo(self._producer))
