@@ -14,6 +14,7 @@ from tests.support.ports import free_port
 GUIDE = (Path(__file__).parents[2] / "docs/migration.md").read_text(encoding="utf-8")
 NEW_STORE, DRAIN_FILE = re.findall(r"```xml\n(.*?)```", GUIDE, re.S)
 (SUBSCRIBE,) = re.findall(r"```python\n(.*?)```", GUIDE, re.S)
+(PATTERN_QUEUE,) = re.findall(r"`(<queue .*?/>)`", GUIDE)
 NEWS = "topic://news"
 
 
@@ -27,11 +28,12 @@ def test_broker_is_replaced_in_place_and_nothing_is_lost_or_repeated(real, new_b
     folder, store = old.folder, quick_store(old.folder / "data/kahadb")
     start_all(old.configure(store + bridge(real, north, duplex=True)), north, south.configure(bridge(old, duplex=True)))
     reader, neighbours = client(old, client_id="archive"), [client(real), client(north), client(south)]
-    archive(reader).close()
+    online = archive(reader)  # until the links are up, since ActiveMQ tells only of subscribers that are online
     visitor = client(old, TRANSACTED)
     consumer = visitor.consumer(f"{name}.imported")
     for neighbour in neighbours:
         await_demand(neighbour, reader)
+    online.close()
     neighbours[0].send(f"{name}.imported", ["from a neighbour"])
     assert texts(consumer, 1) == ["from a neighbour"]
     visitor.close()
@@ -39,6 +41,8 @@ def test_broker_is_replaced_in_place_and_nothing_is_lost_or_repeated(real, new_b
     loader.send(name, backlog)
     loader.send("ActiveMQ.DLQ", ["dead"])
     loader.send(NEWS, ["before"])
+    loader.consumer("Consumer.audit.VirtualTopic.>").close()
+    loader.send("topic://VirtualTopic.sales", ["under a pattern"])
     loader.session.commit()
     application = connect(f"failover:({old.url})?maxReconnectDelay=100")
 
@@ -61,13 +65,15 @@ def test_broker_is_replaced_in_place_and_nothing_is_lost_or_repeated(real, new_b
     # 4. Drain the old store.
     old.port = free_port()
     old.url = f"tcp://127.0.0.1:{old.port}"
+    drain_file = DRAIN_FILE.replace("</staticallyIncluded", f"{PATTERN_QUEUE}</staticallyIncluded")
     old.config.write_text(
-        DRAIN_FILE.replace("tcp://127.0.0.1:61616", new.url).replace("tcp://127.0.0.1:61716", old.url)
+        drain_file.replace("tcp://127.0.0.1:61616", new.url).replace("tcp://127.0.0.1:61716", old.url)
     )
     old.start()
     for queue, size in {name: 1500, f"{name}.imported": 1, "ActiveMQ.DLQ": 1}.items():
         new.await_queue(queue, QueueSize=size)
     assert texts(archive(client(old, client_id="archive")), 1) == ["before"]
+    new.await_queue("Consumer.audit.VirtualTopic.>", QueueSize=1)
 
     # 5. Retire ActiveMQ.
     old.stop()
@@ -76,6 +82,7 @@ def test_broker_is_replaced_in_place_and_nothing_is_lost_or_repeated(real, new_b
     application.send(name, [END])
     assert until_end(worker) == []
     assert texts(client(real).consumer(f"{name}.imported"), 1) == ["from a neighbour"]
+    assert texts(client(new).consumer("Consumer.audit.VirtualTopic.>"), 1) == ["under a pattern"]
     subscriber = archive(client(new, client_id="archive"))
     assert sorted(texts(subscriber, 4)) == ["after", "from north", "from south", "from west"]
     application.send(NEWS, [END])
