@@ -4,7 +4,8 @@ import re
 import socket
 import subprocess
 import sys
-from contextlib import ExitStack
+import time
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import pytest
@@ -49,8 +50,8 @@ def test_master_whose_sync_fails_confirms_nothing_more_and_makes_way(new_broker,
     assert held(standby.await_listening()) in (["confirmed"], ["confirmed", "in doubt"])
 
 
-def consume(broker, count):
-    with waystation.connect(broker.url) as client, client.consume("work") as consumer:
+def consume(broker, count, queue="work"):
+    with waystation.connect(broker.url) as client, client.consume(queue) as consumer:
         for _ in range(count):
             consumer.receive(30).ack()
 
@@ -103,6 +104,39 @@ def test_send_that_the_disk_cannot_hold_leaves_a_store_that_serves(new_broker, d
         send(broker, "x" * 10_000_000)
     send(broker.await_listening(), "after")
     assert held(broker) == ["before", "after"]
+
+
+def test_what_the_disk_cannot_hold_is_refused(new_broker, directory):
+    broker = on_small_disk(new_broker(), directory).start()
+    with waystation.connect(broker.url, client_id="client") as client:
+        with pytest.raises(waystation.RefusedError, match="the store is full"):
+            client.send("work", "x" * 10_000_000)
+        for name in "abcde":
+            client.consume("topic://news", durable=name).close()
+        with pytest.raises(waystation.RefusedError, match="5 durable subscriptions"):
+            client.send("topic://news", "x" * 2_000_000)
+
+        def send_many():
+            with client.transaction() as transaction:
+                for _ in range(10):
+                    transaction.send("work", "x" * 1_000_000)
+
+        with pytest.raises(waystation.TransactionRolledBackError, match="no room for its"):
+            send_many()
+        client.send("work", "small")
+    assert held(broker) == ["small"]
+
+
+def test_backlog_that_fills_the_disk_reaches_the_dead_letter_queue_as_room_allows(new_broker, directory):
+    broker, sent = on_small_disk(new_broker(), directory).start(), 0
+    with waystation.connect(broker.url) as client, suppress(waystation.RefusedError):
+        deadline = time.monotonic() + 3
+        while True:
+            client.send("work", "x" * 20_000, ttl=max(deadline - time.monotonic(), 0.01))
+            sent += 1
+    wait_until(lambda: broker.queue("ActiveMQ.DLQ")["QueueSize"], "the backlog expires")
+    consume(broker, sent, "ActiveMQ.DLQ")
+    broker.await_queue("work", QueueSize=0)
 
 
 def test_journal_goes_on_when_connections_have_taken_every_file_descriptor(new_broker, directory):

@@ -46,6 +46,17 @@ class DeadLetters:
             if self.redeliverer is None or not self.redeliverer.redeliver(consumer, entry.queue, message, cause):
                 self._bury(entry.queue, message, cause or "poison acknowledgement", consumer)
 
+    def can_expire(self, entry: Entry) -> bool:
+        """Not while it would become a dead letter that the disk has no room for."""
+        storage = self._broker.storage
+        if entry.size <= storage.store.room_bytes:
+            return True
+        message = storage.load(entry)
+        strategy = self._broker.policies.find(message.destination).dead_letter
+        kept = message.persistent or strategy.process_non_persistent
+        buried = kept and strategy.process_expired and strategy.kind != "discarding"
+        return not buried or self._is_dead_letter(entry.queue, message)
+
     def expire(self, entry: Entry) -> None:
         message = self._take(entry)
         self._report(message, "expired")

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from waystation.core.queue import Queue
 
 _PER_TURN: Final = 500
+_ROOM_WAIT_MS: Final = 200
 LONGEST_WAIT_MS: Final = 60_000  # the wall clock may jump
 
 
@@ -57,10 +58,22 @@ class Expiry:
             if not bucket:
                 del self._by_second[heapq.heappop(self._seconds)]
         self._count -= len(due)
-        for entry in due:
+        for at, entry in enumerate(due):
             if entry.state == READY:  # one in flight is watched again if it comes back
+                if not self._queue.broker.dead_letters.can_expire(entry):
+                    self._put_off(due[at:])
+                    return
                 self._queue.expire(entry)
         self._set_alarm()
+
+    def _put_off(self, entries: list[Entry]) -> None:
+        """They keep their place at the front, so that the disk is given back in the order of its files."""
+        second = int(entries[0].expiration) // 1000 + 1
+        if second not in self._by_second:
+            heapq.heappush(self._seconds, second)
+        self._by_second.setdefault(second, [])[:0] = entries
+        self._count += len(entries)
+        self._alarm.set(_ROOM_WAIT_MS)
 
     def _drop_settled(self) -> None:
         kept: dict[int, list[Entry]] = {}

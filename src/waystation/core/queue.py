@@ -105,7 +105,7 @@ class Queue(LiveDestination):
     def shortage(self, message: Message) -> str | None:
         storage = self.storage
         stored = message.persistent and self.store_id != 0
-        if stored and storage.store.full:
+        if stored and (storage.store.full or message.size() > storage.store.room_bytes):
             return "the store is full (storeUsage, or the disk)"
         if self.memory_only:
             if self.size_bytes >= self.memory_limit_bytes and self.policy.producer_flow_control:
@@ -252,7 +252,8 @@ class Queue(LiveDestination):
             if entry is None:
                 return False
             if 0 < entry.expiration <= self.clock.now_ms:
-                self.expire(entry)
+                if self.broker.dead_letters.can_expire(entry):
+                    self.expire(entry)
                 continue
             message = self.storage.load(entry)
             if self._suits(subscription, entry, message):

@@ -123,10 +123,15 @@ class Topic(LiveDestination):
         return totals
 
     def shortage(self, message: Message) -> str | None:
+        copies = 0
         for subscription in self.subscriptions():
             reason = subscription.queue.shortage(message)
             if reason is not None:
                 return reason
+            if message.persistent and subscription.queue.store_id:
+                copies += 1
+        if copies > 1 and copies * message.size() > self.broker.storage.store.room_bytes:
+            return f"the store's disk has no room for a copy for each of {copies} durable subscriptions"
         relay = self.broker.relay
         return None if relay is None else relay.shortage(message)
 

@@ -177,6 +177,11 @@ class Transactions:
         return [each.id for each in self.all.values() if each.prepared is not None]
 
     def _check_doom(self, client: Client, transaction: Transaction) -> None:
+        room_bytes = max(0, int(self._broker.storage.store.room_bytes))
+        if transaction.send_bytes > room_bytes:
+            stored_bytes = sum([int(message.size()) for _, message in transaction.sends if message.persistent])
+            if stored_bytes > room_bytes:
+                transaction.doom = f"the store's disk has no room for its {stored_bytes} bytes"
         if transaction.doom:
             self.rollback(client, transaction.id)
             if isinstance(transaction.id, XaTransactionId):

@@ -38,6 +38,9 @@ class Store:
     full: bool = False
     """There is no room for more messages. Removals and records still work."""
 
+    room_bytes: i64 = 1 << 60
+    """What the disk could still take, whatever the limit. Adding more than this may end the store."""
+
     def add(self, number: i64, queue: i64, priority: i64, expiration: i64, data: bytes) -> None:
         """Numbers rise from call to call, with gaps. `priority` is 0 to 9."""
         raise NotImplementedError

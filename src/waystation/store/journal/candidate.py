@@ -186,7 +186,7 @@ class Candidate:
         for number, size in sizes.items():
             housekeeping.note_ended(number, size)
         housekeeping.delete(litter)
-        journal.full = housekeeping.is_full()
+        journal.gauge()
         return journal
 
     def take_over(self, runner: Runner, identity: str, entropy: str) -> Journal:

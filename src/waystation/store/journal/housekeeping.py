@@ -51,6 +51,7 @@ class Housekeeping:
         self._restoring_reserve = False
         self._survey_due = False
         self._scheduled = False
+        self._room_end = supply.room_end()
         self._ticks: i64 = 0
         self._paused = False
         """A chore found no room, so none is started for a while."""
@@ -62,6 +63,9 @@ class Housekeeping:
     def is_full(self) -> bool:
         return self._space.short or self._used_bytes() >= self._space.limit_bytes
 
+    def room_bytes(self) -> i64:
+        return self._room_end - self._log.written - self._log.frame.size
+
     def usage(self) -> tuple[int, int]:
         return int(self._used_bytes()), int(self._space.limit_bytes)
 
@@ -70,6 +74,7 @@ class Housekeeping:
 
     def measure(self) -> None:
         self._space.measure(self._ended_bytes + self._supply.file_bytes(), self._contents.checkpoint_bytes())
+        self._room_end = self._supply.room_end()
 
     def tick(self) -> None:
         self._ticks += 1
@@ -147,6 +152,7 @@ class Housekeeping:
             self._survey()
         if self._supply.needs_preparing() and not self._paused:
             self.start_chore(self._supply.plan(), self._supply.finish)
+            self.measure()
         self._supply.set_alarm()
         if self._checkpoint is not None and not self._publishing:
             self._continue_checkpoint(self._checkpoint, budget_bytes)

@@ -41,7 +41,7 @@ class Journal(Store):
         self._index.add(number, queue, priority, expiration, len(data), address)
         self.last_number = number
         self._contents.last_number = number
-        self.full = self.housekeeping.is_full()
+        self.gauge()
 
     def remove(self, number: i64) -> None:
         if self._contents.remove(number):
@@ -96,7 +96,7 @@ class Journal(Store):
             self.open_batch += 1
             if self.housekeeping.due or log.written >= self._supply.alarm_address:
                 self.housekeeping.step(size)
-            self.full = self.housekeeping.is_full()
+            self.gauge()
         if sync:
             self._on_durable = on_durable
             log.sync(self.open_batch - 1)
@@ -108,7 +108,11 @@ class Journal(Store):
         if self._frame.is_empty():
             self._log.mark_durable()
             self.housekeeping.step(0)
+        self.gauge()
+
+    def gauge(self) -> None:
         self.full = self.housekeeping.is_full()
+        self.room_bytes = self.housekeeping.room_bytes()
 
     def finish(self) -> bool:
         """Syncs for a clean stop, or returns False if the journal has failed. Blocks, and the runner must be idle."""

@@ -88,6 +88,10 @@ class Log:
             raise self.fail("write", error) from error
         self.written += size
 
+    def allotted_end(self) -> i64:
+        """The address up to which writing needs no more of the disk."""
+        return max(self.written, (self.written & ~OFFSET_MASK) + self._file.size())
+
     def mark_durable(self) -> None:
         """Writes an empty frame, so that damage to the last batches cannot be taken for a torn tail."""
         if 0 < self._unmarked <= self.durable and self.frame.is_empty():

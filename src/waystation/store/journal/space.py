@@ -33,6 +33,8 @@ class Space:
         """The lower of what was asked for and what the disk has room for."""
         self.short = False
         """The disk itself is full."""
+        self.spare_bytes: i64 = 0
+        """What is free, less what the reserve lacks."""
         self.headroom_bytes: i64 = 0
         """What compaction may write."""
         self._reserve_bytes: i64 = 0
@@ -55,7 +57,9 @@ class Space:
         margin = max(2 * segment_bytes, min(room // 8, _MAX_MARGIN_BYTES))
         self.limit_bytes = max(0, min(allowed, room - self._wanted_reserve_bytes - margin))
         self.headroom_bytes = free + self._reserve_bytes // 2
-        self._set_short(self._refused or free < max(0, self._wanted_reserve_bytes - self._reserve_bytes) + _GRAIN_BYTES)
+        unreserved = free - max(0, self._wanted_reserve_bytes - self._reserve_bytes)
+        self._set_short(self._refused or unreserved < _GRAIN_BYTES)
+        self.spare_bytes = 0 if self.short else unreserved
 
     def warn_if_lowered(self) -> None:
         if self.limit_bytes < self._wanted_limit_bytes:

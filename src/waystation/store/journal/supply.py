@@ -38,6 +38,11 @@ class Supply:
         spare: i64 = sum(self._recycled.values())
         return max(self._capacity, self._offset()) + (self._next_capacity if self._ready else 0) + spare
 
+    def room_end(self) -> i64:
+        """The address that the log can reach, beside a segment that is being prepared."""
+        spare = self._space.spare_bytes - (0 if self._ready else self._next_capacity)
+        return self._log.allotted_end() + max(0, spare)
+
     def needs_preparing(self) -> bool:
         return not self._next_capacity and self._offset() >= self._end() // 2
 
@@ -105,7 +110,7 @@ class Supply:
 
     def _suits(self, size: i64) -> bool:
         full_size = self._space.segment_bytes
-        return not self._space.short and full_size <= size <= full_size + full_size // 4
+        return self._space.spare_bytes > 2 * full_size and full_size <= size <= full_size + full_size // 4
 
     def _offset(self) -> i64:
         return self._log.written & OFFSET_MASK
