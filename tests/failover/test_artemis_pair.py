@@ -1,6 +1,7 @@
 """`failover-on-shutdown` and `allow-failback`."""
 
 import asyncio
+import socket
 
 import pytest
 
@@ -20,15 +21,19 @@ BROKER_XML = """<configuration xmlns="urn:activemq">
 """
 
 
+def configure(broker, directory, options=""):
+    """The broker's name is its role."""
+    broker.config.write_text(BROKER_XML.format(broker=broker, directory=directory, role=broker.name, options=options))
+    broker.arguments = ["--console", "off"]
+    return broker
+
+
 @pytest.mark.parametrize("roles", [("primary", "backup"), ("master", "slave")], ids="/".join)
 def test_backup_covers_for_the_primary_until_it_returns(new_broker, directory, roles):
     primary, backup = map(new_broker, roles)
     options = ("<failover-on-shutdown>true</failover-on-shutdown>", "<allow-failback>true</allow-failback>")
     for broker, option in zip((primary, backup), options, strict=True):
-        broker.config.write_text(
-            BROKER_XML.format(broker=broker, directory=directory, role=broker.name, options=option)
-        )
-        broker.arguments = ["--console", "off"]
+        configure(broker, directory, option)
     backup.start(wait=False).await_log("standing by")
     send(primary.start(), "first")
     assert "CORE" in primary.logged()
@@ -41,6 +46,14 @@ def test_backup_covers_for_the_primary_until_it_returns(new_broker, directory, r
 
     primary.stop()
     assert held(backup.await_listening()) == ["first", "second"]
+
+
+def test_primary_that_cannot_listen_leaves_the_store_to_its_backup(new_broker, directory):
+    primary, backup = (configure(new_broker(role), directory) for role in ("primary", "backup"))
+    backup.start(wait=False).await_log("standing by")
+    with socket.create_server(("127.0.0.1", primary.port)):
+        assert primary.start(wait=False).process.wait(60) == 1
+    backup.await_listening(30)
 
 
 def contender(directory, **policy):

@@ -103,7 +103,7 @@ class Server:
         except StoreError as error:
             self._fail(error)
         finally:
-            await seat.release(self._failure is None)
+            await seat.release(self._stopping and self._failure is None)
 
     async def _acquire(self, seat: Seat) -> Store | None:
         acquiring = asyncio.ensure_future(seat.acquire(self._stand_by))
@@ -135,7 +135,7 @@ class Server:
 
     def _stand_by(self) -> None:
         self.role = "standby"
-        log.info("standing by: another broker holds the store")
+        log.info("standing by until the store can be had")
 
     def _fail(self, error: StoreError) -> None:
         self._failure = self._failure or error
