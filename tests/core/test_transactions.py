@@ -43,6 +43,13 @@ def test_rollback_leaves_the_message_with_its_consumer_until_that_goes(rig):
     assert (other.texts, other.redeliveries) == (["job"], [1])
 
 
+def test_browser_sees_a_message_that_a_transaction_took_only_after_its_rollback(rig):
+    worker, transaction_id = relay(rig)
+    assert rig.connect().consume("in", browser=True).texts == []
+    worker.rollback(transaction_id)
+    assert rig.connect().consume("in", browser=True).texts == ["job"]
+
+
 def test_lost_connection_rolls_back(rig):
     relay(rig, XID)[0].vanish()
     assert rig.drain("in,out") == ["job"]

@@ -133,3 +133,37 @@ def test_client_that_reorders_by_priority_acknowledges_only_what_it_saw(broker, 
     client.close()
     broker.await_queue(name, QueueSize=len(left))
     assert texts(connect(broker).consumer(name), len(left)) == left
+
+
+def test_transaction_after_a_failover_takes_only_what_the_application_saw(broker, connect, cable_to, name):
+    """The client keeps its own three ahead of the other consumer's, which the broker now sends it in between."""
+    ours, theirs = cable_to(broker), cable_to(broker)
+    client = connect(
+        f"failover:({ours.url})?maxReconnectDelay=50&jms.redeliveryPolicy.initialRedeliveryDelay=0", TRANSACTED
+    )
+    consumer = client.consumer(name)
+    connect(theirs.url).consumer(name)
+    connect(broker).send(name, numbered(6))
+    assert texts(consumer, 3) == ["m0", "m2", "m4"]
+    ours.cut()
+    theirs.cut()
+    broker.await_queue(name, ConsumerCount=0)
+    ours.mend()
+    wait_until(lambda: consumer.getMessageSize() == 3, "the other consumer's are prefetched")
+    with pytest.raises(java("javax.jms.TransactionRolledBackException")):
+        client.session.commit()
+    for batch, left in (["m0", "m2", "m4"], 3), (["m1", "m3", "m5"], 0):
+        assert texts(consumer, 3) == batch
+        client.session.commit()
+        broker.await_queue(name, QueueSize=left)
+
+
+def test_restarts_of_an_application_do_not_count_up_what_it_never_saw(broker, connect, name):
+    connect(broker).send(f"{name}.idle", ["waiting"])
+    for _ in range(3):
+        client = connect(broker)
+        client.consumer(f"{name}.idle")
+        client.send(name, ["x"])
+        take(client.consumer(name), 1)
+        client.close()
+    assert deliveries(connect(broker).consumer(f"{name}.idle"), 1) == [("waiting", 2)]

@@ -63,7 +63,7 @@ class Browser(Consumer):
         entry = self._last = page[0]
         if entry.number > self._newest:
             self._last = Entry(queue, 1 << 62, 0, 0, i64(entry.lane), 0)  # on to the next priority
-        elif not 0 < entry.expiration <= self.turn.clock.now_ms:
+        elif not (entry.acknowledged or 0 < entry.expiration <= self.turn.clock.now_ms):
             message = queue.storage.load(entry)
             if self.selector is None or self.selector.matches(message):
                 message.message_id.broker_sequence = entry.number
@@ -72,7 +72,7 @@ class Browser(Consumer):
                 self.outlet.hold(self.turn.vital_batch)
                 self.sink.deliver(self, message)
 
-    def mark_delivered(self, last: MessageId) -> None:
+    def mark_delivered(self, last: MessageId, alone: bool = False) -> None:
         if last.broker_sequence in self._shown:
             del self._shown[: self._shown.index(last.broker_sequence) + 1]
             self.made_room()
@@ -82,7 +82,7 @@ class Browser(Consumer):
     ) -> None:
         self.mark_delivered(last)
 
-    def poison(self, first: MessageId | None, last: MessageId, cause: str) -> None:
+    def poison(self, first: MessageId | None, last: MessageId, cause: str, count: i64 = 0) -> None:
         self.mark_delivered(last)
 
     def expire(self, first: MessageId | None, last: MessageId) -> None:

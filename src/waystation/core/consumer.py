@@ -165,18 +165,22 @@ class Consumer(Taker):
             self.broker.report_consumption(self, entry.queue, self.broker.storage.load(entry))
         entry.queue.remove(entry)
 
-    def mark_delivered(self, last: MessageId) -> None:
-        """The application has these messages, so they no longer count against the prefetch."""
+    def mark_delivered(self, last: MessageId, alone: bool = False) -> None:
+        """The application has these messages, so they no longer count against the prefetch.
+
+        After a failover, a client names `alone` each message that its transaction had, and keeps them ahead of the
+        others. So must we, or its next range would cover messages that the application has not seen.
+        """
         newest = self._find(last)
         if newest is not None and newest.number in self.prefetched:
-            for entry in _span([self.prefetched], None, newest):
+            for entry in [newest] if alone else _span([self.prefetched], None, newest):
                 del self.prefetched[entry.number]
                 self.delivered[entry.number] = entry
                 entry.redeem()
             self.made_room()
 
-    def poison(self, first: MessageId | None, last: MessageId, cause: str) -> None:
-        for entry in self._settle(first, last):
+    def poison(self, first: MessageId | None, last: MessageId, cause: str, count: i64 = 0) -> None:
+        for entry in self._settle(first, last, count):
             self.broker.dead_letters.poison(entry, self, cause)
 
     def expire(self, first: MessageId | None, last: MessageId) -> None:
@@ -198,9 +202,8 @@ class Consumer(Taker):
         newest = self._find(last)
         if newest is None:
             return []
-        oldest = (
-            None if first is None else self._find(first)
-        )  # copies in several queues have one id, but not one number
+        # Copies in several queues have one id, but not one number.
+        oldest = None if first is None else self._find(first)
         if first is not None and oldest is None:
             return []  # it dates from before a failover, and must not cover messages that the client has not seen
         entries = [newest] if oldest is newest else _span([self.delivered, self.prefetched], oldest, newest)
@@ -231,12 +234,16 @@ class Consumer(Taker):
         if self._pull_alarm is not None:
             self._pull_alarm.cancel()
         unsettled = [*self.delivered.values(), *self.prefetched.values()]
-        seen = len(self.delivered)
+        seen, doubtful = len(self.delivered), 0
         for index, entry in enumerate(unsettled):
             number = int(entry.number)
-            if last_delivered in (DELIVERY_UNKNOWN, number) or (shared and number < last_delivered):
+            if last_delivered in (DELIVERY_UNKNOWN, number):
                 seen = max(seen, index + 1)
+            elif shared and number < last_delivered:
+                doubtful = index + 1
         count_redelivery(unsettled[:seen])
+        # Flagged, but never counted up: a few restarts of an application would dead-letter what it had not seen.
+        count_redelivery([entry for entry in unsettled[seen:doubtful] if not entry.redeliveries])
         self.delivered, self.prefetched = {}, {}
         by_queue: dict[Queue, list[Entry]] = {}
         for entry in unsettled:

@@ -43,6 +43,8 @@ class Entry:
         self.lane = u8(lane)
         self.place = u8(place)
         self.state: u8 = READY
+        self.acknowledged = False
+        """In a transaction that has not ended."""
 
     def redeem(self) -> None:
         ticket = self.ticket

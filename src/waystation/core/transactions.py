@@ -60,6 +60,7 @@ class Transaction:
             self.doom = f"it acknowledged {last}, which its consumer does not hold (as after a failover)"
         self.acks.append((consumer, entries))
         for entry in entries:
+            entry.acknowledged = True
             entry.redeem()
 
     def take_sends(self) -> list[tuple[Client, Message]]:
@@ -85,6 +86,7 @@ class Transactions:
         entries = [entry for entry in found if entry is not None and entry.state == READY]
         for entry in entries:
             entry.queue.claim(entry)
+            entry.acknowledged = True
         transaction.acks.append((None, entries))
 
     def begin(self, client: Client, transaction_id: TransactionId) -> None:
@@ -166,6 +168,8 @@ class Transactions:
         for consumer, entries in transaction.acks:
             by_consumer.setdefault(None if consumer is None or consumer.closed else consumer, []).extend(entries)
         for consumer, entries in by_consumer.items():
+            for entry in entries:
+                entry.acknowledged = False
             if consumer is None:
                 count_redelivery(entries)
                 release_all(entries)

@@ -244,19 +244,22 @@ class OpenWireConnection(Handler):
         last, kind = ack.last, ack.ack_type
         if consumer is None or last is None:
             return
+        # ActiveMQ checks the count only where messages can come back, so elsewhere clients need not get it right.
+        count = ack.count if consumer.topic_subscription is None or consumer.info.subscription_name else 0
         if kind in (commands.STANDARD_ACK, commands.INDIVIDUAL_ACK):
             transaction_id = ack.transaction_id
             transaction = (
                 None if transaction_id is None else self._broker.transactions.find_open(client, transaction_id)
             )
-            # ActiveMQ checks the count only where messages can come back, so elsewhere clients need not get it right.
-            counted = transaction is None and (consumer.topic_subscription is None or consumer.info.subscription_name)
+            # Nor does it in a transaction, but after a failover the client's order may not be ours.
+            counted = transaction is None or client.info.failover_reconnect
             first = ack.first if kind == commands.STANDARD_ACK else last
-            consumer.acknowledge(first, last, transaction, ack.count if counted else 0)
+            consumer.acknowledge(first, last, transaction, count if counted else 0)
         elif kind == commands.DELIVERED_ACK:
-            consumer.mark_delivered(last)
+            consumer.mark_delivered(last, _is_alone(ack))
         elif kind == commands.POISON_ACK:
-            consumer.poison(_first_of(ack), last, "" if ack.poison_cause is None else str(ack.poison_cause))
+            cause = "" if ack.poison_cause is None else str(ack.poison_cause)
+            consumer.poison(_first_of(ack), last, cause, count)
         elif kind == commands.EXPIRED_ACK:
             consumer.expire(_first_of(ack), last)
 
@@ -288,6 +291,8 @@ class OpenWireConnection(Handler):
             self._channel.close("it said goodbye")
         elif isinstance(command, ConnectionInfo) and command.connection_id != client.info.connection_id:
             raise RefusedError("A socket carries one connection")
+        elif isinstance(command, Response):
+            return  # a `failover:` client replays its own note of an unanswered commit (FailoverTransport's Tracked)
         elif not isinstance(command, ConnectionInfo | ConnectionControl | FlushCommand | ControlCommand):
             raise PeerError(f"a client may not send a {type(command).__name__}")
         self._respond(command)
@@ -359,6 +364,10 @@ class OpenWireConnection(Handler):
         self._respond(command, response)
 
 
-def _first_of(ack: MessageAck) -> MessageId | None:
+def _is_alone(ack: MessageAck) -> bool:
     """The Java client leaves `first` out for a single message too, which must not take older ones with it."""
-    return ack.last if ack.first is None and ack.count == 1 else ack.first
+    return ack.first is None and ack.count == 1
+
+
+def _first_of(ack: MessageAck) -> MessageId | None:
+    return ack.last if _is_alone(ack) else ack.first
