@@ -1,6 +1,7 @@
 """Kills the master again and again under load, and accounts for every message: python -m bench.kills"""
 
 import itertools
+import logging
 import random
 import statistics
 import threading
@@ -137,6 +138,7 @@ def run(store: str, kills: int, seed: int) -> bool:
 @click.option("--seed", default=1, show_default=True)
 def main(stores: tuple[str, ...], kills: int, seed: int) -> None:
     """Exits with 1 if a confirmed message was lost, or any was stored twice."""
+    logging.getLogger("waystation").setLevel(logging.ERROR)  # clients tell of each reconnect
     sound = [run(store, kills, seed) for store in stores]
     raise SystemExit(not all(sound))
 

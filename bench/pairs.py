@@ -1,7 +1,6 @@
 """Two broker processes on one store, for the benchmarks that kill one of them."""
 
 import contextlib
-import logging
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -38,7 +37,6 @@ class Pair:
 @contextlib.contextmanager
 def running_pair(store: str, segment_size: str = "32mb") -> Iterator[Pair]:
     """The files go under TMPDIR, which must be a real disk."""
-    logging.getLogger("waystation").setLevel(logging.ERROR)  # clients tell of each reconnect
     with contextlib.ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="waystation-pair-")))
         if store == "postgresql":

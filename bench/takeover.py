@@ -1,5 +1,6 @@
 """Takeover time, restart time and memory with a backlog: python -m bench.takeover"""
 
+import logging
 import os
 import re
 import statistics
@@ -73,6 +74,7 @@ def summary(seconds: list[float]) -> str:
 @click.option("--ttl", type=float, help="Seconds that each message may live.")
 def main(store: str, messages: int, rounds: int, ttl: float | None) -> None:
     """Fills a queue with 1 KiB messages, then kills the master with and without a standby."""
+    logging.getLogger("waystation").setLevel(logging.ERROR)  # clients tell of each reconnect
     body = os.urandom(1024)
     with running_pair(store) as pair, waystation.connect(pair.url) as client:
         with client.pipeline() as pipeline:

@@ -51,15 +51,23 @@ SIMPLE = st.one_of(
     scalars(t.SYMBOL, NAMES),
     st.lists(NAMES, min_size=1, max_size=3).map(symbols),
 )
-VALUES = st.recursive(
-    SIMPLE,
-    lambda inner: st.one_of(
-        st.lists(inner, max_size=5),
-        st.dictionaries(NAMES | scalars(t.SYMBOL, NAMES), inner, max_size=5),
-        st.builds(Described, unsigned(64) | NAMES, inner),
-    ),
-    max_leaves=15,
-)
+
+
+def values(describable):
+    return st.recursive(
+        SIMPLE,
+        lambda inner: st.one_of(
+            st.lists(inner, max_size=5),
+            st.dictionaries(NAMES | scalars(t.SYMBOL, NAMES), inner, max_size=5),
+            st.builds(Described, unsigned(64) | NAMES, inner.filter(describable)),
+        ),
+        max_leaves=15,
+    )
+
+
+VALUES = values(lambda value: True)
+# Proton miscounts the members of a list that holds a value with two descriptors, which the specification allows.
+PROTON_VALUES = values(lambda value: not isinstance(value, Described))
 
 
 @given(VALUES)
@@ -67,7 +75,7 @@ def test_a_value_survives_a_round_trip(value):
     assert decode(encode(value)) == value
 
 
-@given(VALUES)
+@given(PROTON_VALUES)
 def test_proton_reads_what_we_write_and_we_read_its_own_encoding(value):
     data, raw = proton.Data(), encode([value])
     assert data.decode(raw) == len(raw)
