@@ -6,6 +6,7 @@ from typing import Final
 
 from mypy_extensions import i64
 
+from waystation.model.settings.policy import SystemUsage
 from waystation.store.journal.disk import Disk, File
 from waystation.store.journal.layout import RESERVE_NAME
 
@@ -62,8 +63,10 @@ class Space:
         self.spare_bytes = 0 if self.short else unreserved
 
     def warn_if_lowered(self) -> None:
+        """Nobody chose the stock limit, so lowering that is only worth a note."""
         if self.limit_bytes < self._wanted_limit_bytes:
-            log.warning(
+            log.log(
+                logging.INFO if self._wanted_limit_bytes == SystemUsage.store_limit_bytes else logging.WARNING,
                 "The store limit of %d MiB is lowered to %d MiB, which is what the disk of %s has room for",
                 self._wanted_limit_bytes >> 20,
                 self.limit_bytes >> 20,
