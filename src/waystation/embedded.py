@@ -134,7 +134,7 @@ class _ServerThread(threading.Thread):
         self.started.set_result(
             {
                 port.listener.url: dataclasses.replace(port.listener.settings, port=port.number)
-                for port in self._server.term.ports
+                for port in self._server.term.open_ports()
             }
         )
 

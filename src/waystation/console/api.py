@@ -44,7 +44,7 @@ async def status(request: web.Request) -> web.StreamResponse:
         facts |= {
             "id": view.id,
             "uptime_ms": view.uptime_ms,
-            "listeners": {port.listener.settings.name: port.listener.url for port in term.ports},
+            "listeners": {port.listener.settings.name: port.listener.url for port in term.open_ports()},
             "connections": view.connections,
             "queues": totals.queues,
             "topics": totals.topics,

@@ -35,6 +35,10 @@ class Term:
         self._groups = Groups(self.host, self.network, [port.listener for port in self.ports])
         self._networking = False
 
+    def open_ports(self) -> list[Port]:
+        """Leaves out those that a reload has closed, which linger while they have clients."""
+        return [port for port in self.ports if not port.closed]
+
     def _answer_first_question(self, question: dict[str, object]) -> dict[str, object]:
         from waystation.network.why.answer import Answerer  # a megabyte, which a broker that is never asked can spare
 

@@ -66,7 +66,7 @@ class BrokerBean(Bean):
             "StoreLimit": view.store.limit_bytes,
             "TempPercentUsage": view.temp.percent,
             "TempLimit": view.temp.limit_bytes,
-            "TransportConnectors": {port.listener.settings.name: port.listener.url for port in term.ports},
+            "TransportConnectors": {port.listener.settings.name: port.listener.url for port in term.open_ports()},
             "JMSJobScheduler": self.scope.reference(_SCHEDULER) if settings.scheduler_support else None,
             **self._directories(),
         }

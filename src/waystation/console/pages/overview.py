@@ -29,7 +29,7 @@ async def overview(request: web.Request) -> web.Response:
         "overview",
         view=view,
         totals=totals,
-        listeners=[port.listener for port in term.ports],
+        listeners=[port.listener for port in term.open_ports()],
         links=[each.up for each in views.links(term.network) if not is_spare(term.network, each)],
         backlog=plots.backlog(points),
         rates=plots.rates(points),
