@@ -70,6 +70,12 @@ def kinds(replies):
     return [type(each).__name__ for each in replies]
 
 
+def test_response_that_a_failover_client_replays_does_not_end_its_connection():
+    line = Line(Port(Rig())).log_in()
+    assert line.tell(commands.Response()) == []
+    assert kinds(line.ask(message(1))) == ["Response"]
+
+
 def test_version_that_is_not_served_is_refused_in_the_log(caplog):
     assert Line(Port(Rig()), version=0).wire.closed
     assert "OpenWire version 0 is not served" in caplog.text

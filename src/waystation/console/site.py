@@ -50,8 +50,7 @@ class Port(Protocol):
 
 
 class Term(Protocol):
-    @property
-    def ports(self) -> Sequence[Port]: ...
+    def open_ports(self) -> Sequence[Port]: ...
 
     @property
     def broker(self) -> Broker: ...
