@@ -29,6 +29,25 @@ def test_a_message_in_doubt_crosses_once_whoever_loses_power(net, arrived, victi
     assert (east.waiting(), west.waiting()) == ((5, 0) if "west" in victims and not arrived else (0, 5))
 
 
+def test_a_subscriber_sees_no_message_before_its_handover_is_durable(net):
+    """Or the sender would repeat it after a crash. Nothing is stored for it here, since no durable one wants it."""
+    east, west = net.brokers("east west")
+    west.slow_disk = True
+    east.link(west)
+    net.start()
+    net.consume(west, "topic://news", "keeper", subscription_name="s", selector="false")
+    net.world.latency_ms = (0, 0)
+    watcher = net.consume(west, "topic://news")
+    for text in numbered(10):  # a power loss spares some unsynced writes
+        watcher.on_arrival = west.lose_power
+        net.send(east, "topic://news", [text])
+        assert watcher.texts == [text]
+        west.start()
+        watcher = net.consume(west, "topic://news")
+        net.settle(30)
+        assert (watcher.texts, east.waiting()) == ([], 0)
+
+
 def test_a_message_in_doubt_goes_to_no_other_consumer(net):
     east, west = leave_in_doubt(net, arrived=True)
     west.kill()

@@ -143,6 +143,48 @@ def test_a_full_queue_blocks_no_other_and_loses_nothing(net):
     assert received == numbered(100)
 
 
+def cramped(net, names):
+    return net.brokers(names, policies=(PolicyEntry(queue("orders"), memory_limit_bytes=5000, memory_only=True),))
+
+
+def test_order_holds_when_a_full_queue_makes_room_in_the_middle_of_a_stream(net):
+    (east,), (west,) = net.brokers("east"), cramped(net, "west")
+    east.link(west, statically_included=(queue("orders"),))
+    net.start()
+    net.world.latency_ms = (50, 50)
+    received, producer = net.work(west, "orders", pace_ms=20, prefetch=1), Connection(east)
+    for text in numbered(100):
+        producer.send("orders", text)
+        net.settle(0.005)
+    net.settle(60)
+
+    assert received == numbered(100)
+
+
+@pytest.mark.parametrize("group", [{}, {"group_id": "g"}])
+def test_two_full_brokers_that_push_to_each_other_still_drain_to_a_consumer(net, group):
+    (home,), (middle, end) = net.brokers("home"), cramped(net, "middle end")
+    for one, other in (home, middle), (middle, end):
+        one.link(other, duplex=True, ttl=2, statically_included=(queue("orders"),))
+    net.start()
+    net.send(home, "orders", numbered(30), **group)
+    assert middle.waiting() == end.waiting() > 0
+    received = net.work(home, "orders")
+    net.settle(60)
+
+    assert sorted(received) == sorted(numbered(30))
+
+
+def test_a_new_consumer_gets_what_a_link_holds_the_group_of_and_cannot_take(net):
+    east, west = net.brokers("east west")
+    east.link(west, duplex=True, statically_included=(queue("orders"),))
+    net.start()
+    net.send(east, "orders", ["from east"], group_id="g", colour="red")
+    net.send(west, "orders", ["from west"], group_id="g", colour="blue")
+
+    assert net.work(east, "orders", selector="colour = 'blue'") == ["from west"]
+
+
 def test_a_reply_finds_a_temporary_queue_two_hops_away(net):
     east, _, west = net.chain("east middle west", ttl=2)
     service = net.consume(west, "requests")

@@ -50,6 +50,9 @@ class MessageGroups:
         self._owned[group.owner].discard(group_id)
         return group.last_skipped
 
-    def leave(self, subscription: Subscription) -> None:
-        for group_id in self._owned.pop(subscription, set()):
+    def leave(self, subscription: Subscription) -> bool:
+        """Returns whether it had any."""
+        owned = self._owned.pop(subscription, set())
+        for group_id in owned:
             del self._groups[group_id]
+        return len(owned) > 0

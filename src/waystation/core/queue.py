@@ -302,6 +302,10 @@ class Queue(LiveDestination):
             self._groups.close(group_id)
             self._rewind_skippers(0)
 
+    def disown_groups(self, subscription: Subscription) -> None:
+        if self._groups is not None and self._groups.leave(subscription):
+            self._rewind_skippers(0)
+
     def _rewind_skippers(self, number: i64) -> None:
         for subscription in self.subscriptions:
             if subscription.skipped:

@@ -39,6 +39,11 @@ class QueueForwarding(Observer):
         if isinstance(live, Queue):
             self._follow(live)
 
+    def on_consumer(self, consumer: Consumer, added: bool) -> None:
+        if added:
+            for subscription in consumer.subscriptions:
+                self.note_change(subscription.queue)
+
     def on_unsubscribed(self, subscription: Subscription) -> None:
         self.note_departure(subscription)
 
@@ -52,8 +57,11 @@ class QueueForwarding(Observer):
         queue = subscription.queue
         if queue.size and queue.destination.is_queue:
             self.departures.note(queue, subscription.taker)
+        self.note_change(queue)
+
+    def note_change(self, queue: Queue) -> None:
         for stream in self._streams.get(queue, []):
-            stream.note_departure()
+            stream.note_change()
 
     def _follow_changes(self) -> None:
         changed, self._changed = self._changed, {}

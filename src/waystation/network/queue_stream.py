@@ -52,8 +52,8 @@ class QueueStream(Stream):
         self.made_room()
         self._look_again()
 
-    def note_departure(self) -> None:
-        """What it declined for the sake of the one that left may soon be its own."""
+    def note_change(self) -> None:
+        """What it declined may soon be its own, if another taker has gone, or a newcomer's, if it holds the group."""
         if self._first_declined:
             self._second_look.set(replay_delay_ms(self.queue))
 
@@ -83,6 +83,15 @@ class QueueStream(Stream):
         self.unconfirmed += 1
         self.link.transmit(self, entry, message, self._replays)
 
+    def refuse(self, reason: str) -> None:
+        """Others may now have what it is turned away with, or two full brokers would wait for each other for ever."""
+        begins = not self.refusal
+        Stream.refuse(self, reason)
+        if begins:
+            self.link.network.queues.note_change(self.queue)
+        if self.mode != ON_DEMAND and self.subscription is not None:
+            self.queue.disown_groups(self.subscription)
+
     def _would_divert(self, entry: Entry, message: Message) -> bool:
         """A static inclusion leaves alone what a consumer has drawn here, or the two could pass it back and forth.
 
@@ -100,7 +109,8 @@ class QueueStream(Stream):
         """By another taker. Not if more was drawn than they still have prefetch for: what leaves is not replaced."""
         exclusive = self._is_exclusive()
         all_count = self.queue.policy.all_consumers_exclusive or not exclusive
-        others = [each.taker for each in self.queue.subscriptions if each.taker is not self]
+        takers = [each.taker for each in self.queue.subscriptions]
+        others = [each for each in takers if each is not self and not (isinstance(each, Stream) and each.refusal)]
         rivals = [each for each in others if (each.exclusive or all_count) and _would_take(each, message)]
         if exclusive or message.group_id is not None or self.mode != ON_DEMAND or not isinstance(self.link, NativeLink):
             return len(rivals) > 0

@@ -88,10 +88,11 @@ class Stream(Taker):
 
     def confirm(self) -> None:
         self.unconfirmed -= 1
-        if 0 < self._limit < self.link.terms.prefetch_size:
-            self._limit += 1
+        if self._limit:
             self.refusal = ""
-        elif not (self._limit or self.unconfirmed):
+            if self._limit < self.link.terms.prefetch_size:
+                self._limit += 1
+        elif not self.unconfirmed:
             self._retry.set(_RETRY_MS)
         self._moved_on()
 

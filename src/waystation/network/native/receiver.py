@@ -100,6 +100,7 @@ class Receiver(Job):
         if transfer.sequence:
             self._bridge.mark.advance(transfer.sequence, inlet.refusal is None)
             self._needs_sync = True
+            self._broker.turn.wrote(True)  # a subscriber that stores nothing must wait for the mark too
         self._received += 1
         self._broker.turn.soon(self)
         if inlet.refusal is not None:
