@@ -21,7 +21,6 @@ FAULTS = {
         "entry.queue.count_redeliveries(entry, i64(entry.redeliveries) + 1)",
         "pass",
     ),
-    "carry-on-past-a-refusal": ("network.native.receiver", "inlet.refusal is None or transfer.retrying", "True"),
 }
 
 

@@ -150,13 +150,18 @@ def cramped(net, names):
 def test_order_holds_when_a_full_queue_makes_room_in_the_middle_of_a_stream(net):
     (east,), (west,) = net.brokers("east"), cramped(net, "west")
     east.link(west, statically_included=(queue("orders"),))
-    net.start()
     net.world.latency_ms = (50, 50)
-    received, producer = net.work(west, "orders", pace_ms=20, prefetch=1), Connection(east)
+    net.start()
+    consumer, producer, received = net.consume(west, "orders"), Connection(east), []
+    net.send(west, "orders", numbered(5, "filler"))
     for text in numbered(100):
         producer.send("orders", text)
         net.settle(0.005)
-    net.settle(60)
+        if text == "m15":  # the first transfers have been refused, and the sender has yet to hear of it
+            finish(consumer)
+    for _ in range(40):
+        received += finish(consumer)
+        net.settle(1)
 
     assert received == numbered(100)
 

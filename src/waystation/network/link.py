@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from waystation.core.queue import Queue
     from waystation.network.network import Network
     from waystation.network.stream import Stream
+    from waystation.network.throttle import Throttle
 
 log: Final = logging.getLogger("waystation.network")
 
@@ -56,6 +57,7 @@ class Link(Handler):
         """Nothing is in doubt, at either end."""
         self.advertiser: Advertiser | None = None
         self.streams: dict[tuple[Queue, str, int], Stream] = {}
+        self.throttles: dict[Queue, Throttle] = {}
         self.on_change: Callable[[str], None] | None = None
         """Is told "" when the link is up, and the reason when it ends."""
         self._starved: dict[Stream, None] = {}

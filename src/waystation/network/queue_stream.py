@@ -80,12 +80,11 @@ class QueueStream(Stream):
     def take(self, entry: Entry, message: Message) -> None:
         if message.first_for_consumer and self._first_declined:  # it may now own the group of one that it declined
             self._second_look.set(replay_delay_ms(self.queue))
-        self.unconfirmed += 1
-        self.link.transmit(self, entry, message, self._replays)
+        self.send(entry, message, self._replays)
 
     def refuse(self, reason: str) -> None:
         """Others may now have what it is turned away with, or two full brokers would wait for each other for ever."""
-        begins = not self.refusal
+        begins = not self.throttle.refusal
         Stream.refuse(self, reason)
         if begins:
             self.link.network.queues.note_change(self.queue)
@@ -109,8 +108,8 @@ class QueueStream(Stream):
         """By another taker. Not if more was drawn than they still have prefetch for: what leaves is not replaced."""
         exclusive = self._is_exclusive()
         all_count = self.queue.policy.all_consumers_exclusive or not exclusive
-        takers = [each.taker for each in self.queue.subscriptions]
-        others = [each for each in takers if each is not self and not (isinstance(each, Stream) and each.refusal)]
+        others = [each.taker for each in self.queue.subscriptions if each.taker is not self]
+        others = [each for each in others if not (isinstance(each, Stream) and each.throttle.refusal)]
         rivals = [each for each in others if (each.exclusive or all_count) and _would_take(each, message)]
         if exclusive or message.group_id is not None or self.mode != ON_DEMAND or not isinstance(self.link, NativeLink):
             return len(rivals) > 0

@@ -10,9 +10,9 @@ from mypy_extensions import i64
 from waystation.core.entry import Entry
 from waystation.core.queue import Queue
 from waystation.core.taker import Subscription, Taker
-from waystation.model.clock import Alarm
 from waystation.model.message import OVERHEAD_BYTES, Message
 from waystation.model.selector import Selector
+from waystation.network.throttle import Throttle
 
 if TYPE_CHECKING:
     from waystation.network.link import Link
@@ -27,8 +27,6 @@ TO_SUBSCRIBERS: Final = 2
 """Topic messages that are not kept if the link fails."""
 TO_DURABLE: Final = 3
 """Topic messages for one broker's durable subscribers."""
-
-_RETRY_MS: Final = 250
 
 
 class Stream(Taker):
@@ -45,14 +43,13 @@ class Stream(Taker):
         self.outstanding: i64 = 0
         """Sent through the window, and still waiting at the far end."""
         self.unconfirmed: i64 = 0
-        self.refusal = ""
-        """Why the far end is turning messages down."""
-        self.retrying = False
-        """The next transfer is the first since a refusal."""
         self._limit: i64 = link.terms.prefetch_size
         self._largest_bytes: i64 = link.channel.format.max_frame_bytes + OVERHEAD_BYTES
         self._warned = False
-        self._retry = Alarm(self.turn.clock, self._try_again)
+        if queue not in link.throttles:
+            link.throttles[queue] = Throttle(self.turn.clock, self._limit)
+        self.throttle = link.throttles[queue]
+        self.throttle.streams[self] = None
         link.streams[self.key] = self
 
     def serve(self) -> Subscription:
@@ -68,7 +65,8 @@ class Stream(Taker):
         self._end_if_idle()
 
     def has_room(self) -> bool:
-        return self.outstanding < self.window and self.unconfirmed < self._limit and self.link.has_room(self)
+        allowed = self.unconfirmed < self._limit and self.throttle.unconfirmed < self.throttle.limit
+        return allowed and self.outstanding < self.window and self.link.has_room(self)
 
     def accepts(self, entry: Entry, message: Message) -> bool:
         if entry.size <= self._largest_bytes:
@@ -83,38 +81,29 @@ class Stream(Taker):
         return False
 
     def take(self, entry: Entry, message: Message) -> None:
+        self.send(entry, message, False)
+
+    def send(self, entry: Entry, message: Message, replayed: bool) -> None:
         self.unconfirmed += 1
-        self.link.transmit(self, entry, message, False)
+        self.throttle.unconfirmed += 1
+        self.link.transmit(self, entry, message, replayed)
 
     def confirm(self) -> None:
         self.unconfirmed -= 1
-        if self._limit:
-            self.refusal = ""
-            if self._limit < self.link.terms.prefetch_size:
-                self._limit += 1
-        elif not self.unconfirmed:
-            self._retry.set(_RETRY_MS)
-        self._moved_on()
+        self.throttle.confirm()
+        self.move_on()
 
     def refuse(self, reason: str) -> None:
-        """The far end refuses all that follows too, so order holds. Then the stream starts again, slowly."""
-        self.unconfirmed -= 1
-        self._limit = 0
-        if reason != self.refusal:
-            self.refusal = reason
+        if reason != self.throttle.refusal:
             log.debug("%r refuses messages for %r: %r", self.link.peer_name, str(self.queue.destination), reason)
-        if not self.unconfirmed:
-            self._retry.set(_RETRY_MS)
+        self.unconfirmed -= 1
+        self.throttle.refuse(reason)
 
     def credit(self, count: i64) -> None:
         self.outstanding -= count
-        self._moved_on()
+        self.move_on()
 
-    def _try_again(self) -> None:
-        self._limit, self.retrying = 1, True
-        self._moved_on()
-
-    def _moved_on(self) -> None:
+    def move_on(self) -> None:
         if self.subscription is None:
             self._end_if_idle()
         else:
@@ -125,3 +114,6 @@ class Stream(Taker):
         if not waits and self.link.streams.get(self.key) is self:
             del self.link.streams[self.key]
             self.link.end_stream(self)
+            del self.throttle.streams[self]
+            if not self.throttle.streams:
+                del self.link.throttles[self.queue]

@@ -107,7 +107,7 @@ def streams(network: Network, queue: Destination) -> list[StreamView]:
             int(each.window),
             int(each.outstanding),
             int(each.unconfirmed),
-            each.refusal,
+            each.throttle.refusal,
         )
         for each in found
         if isinstance(each, QueueStream) and each.subscription is not None

@@ -33,7 +33,8 @@ class Inlet:
         self.mode: i64 = start.mode
         self.selector = start.selector
         self.target = start.target
-        self.refusal: str | None = None
+        self.refused: bytes | int = b""
+        """The line of the last refusal that began on this stream."""
         self.queue: Queue | None = None
         self.loan = Loan(self)
         self.waiting: i64 = 0
@@ -64,6 +65,7 @@ class Receiver(Job):
         self._arrivals = link.network.arrivals
         self._path = (link.peer_id,)
         self._inlets: dict[int, Inlet] = {}
+        self._refusals: dict[bytes | int, str] = {}
         self._received: i64 = 0
         self._reported: i64 = 0
         self._needs_sync = False
@@ -84,6 +86,7 @@ class Receiver(Job):
         if inlet is not None:
             inlet.loan.count = 0
             self._lenders.pop(inlet, None)
+            self._refusals.pop(inlet.refused, None)
 
     def stop(self) -> None:
         for number in list(self._inlets):
@@ -95,17 +98,16 @@ class Receiver(Job):
         if inlet is None:
             raise PeerError(f"a transfer names stream {transfer.stream}, which is not open")
         message = transfer.message
-        if inlet.refusal is None or transfer.retrying:
-            inlet.refusal = self._arrivals.objection(self._link, message) or self._broker.shortage(message)
+        refusal = self._judge(inlet, transfer)
         if transfer.sequence:
-            self._bridge.mark.advance(transfer.sequence, inlet.refusal is None)
+            self._bridge.mark.advance(transfer.sequence, refusal is None)
             self._needs_sync = True
             self._broker.turn.wrote(True)  # a subscriber that stores nothing must wait for the mark too
         self._received += 1
         self._broker.turn.soon(self)
-        if inlet.refusal is not None:
+        if refusal is not None:
             self._confirm.refused.append(self._received)
-            self._confirm.reason = inlet.refusal[:1000]
+            self._confirm.reason = refusal[:1000]
             return
         fresh = transfer.replayed or len(message.broker_path) == 0
         message.broker_path = self._path if fresh else message.broker_path + self._path
@@ -117,6 +119,22 @@ class Receiver(Job):
             self._lend(inlet, message)
         else:
             self._arrivals.for_queue(message, False)
+
+    def _judge(self, inlet: Inlet, transfer: Transfer) -> str | None:
+        """A refusal stands until the sender's retry, on every stream of that queue, which keeps the order."""
+        message = transfer.message
+        if self._refusals:
+            line = _line(inlet, message)
+            if transfer.retrying:
+                self._refusals.pop(line, None)
+            elif line in self._refusals:
+                return self._refusals[line]
+        refusal = self._arrivals.objection(self._link, message) or self._broker.shortage(message)
+        if refusal is not None:
+            self._refusals.pop(inlet.refused, None)
+            inlet.refused = _line(inlet, message)
+            self._refusals[inlet.refused] = refusal
+        return refusal
 
     def _take_topic_message(self, inlet: Inlet, message: Message) -> None:
         addressing = read_addressing(message.cluster)
@@ -186,3 +204,8 @@ class Receiver(Job):
             and taker.has_room()
             for taker in takers
         )
+
+
+def _line(inlet: Inlet, message: Message) -> bytes | int:
+    """What is kept in order: all the streams of a queue together, and each of a topic's apart."""
+    return message.destination.raw if message.destination.is_queue else inlet.number

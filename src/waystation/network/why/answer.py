@@ -244,7 +244,7 @@ def _taker(subscription: Subscription) -> Record:
         record = {
             "peer": taker.link.peer,
             "name": taker.link.peer_name[:_MAX_TEXT],
-            "refusal": taker.refusal[:_MAX_TEXT],
+            "refusal": taker.throttle.refusal[:_MAX_TEXT],
             "oversize": oldest is not None and oldest.size > largest_bytes,
             "barred": len(path) > 0 and not any(route.admits(path) for route in taker.routes),
             "sender": taker.mode != ON_DEMAND and len(path) > 0 and comes_back,
