@@ -198,6 +198,8 @@ class OpenWireConnection(Handler):
     def _send(self, client: Client, message: Message) -> None:
         message.size_as_sent = message.size()
         message.excess_bytes = max(self._channel.frames.frame_bytes - message.size_as_sent, 0)
+        if message.response_required:
+            self._channel.touch()  # so that its answer leaves before the dispatch: the producer is idle until then
         if client.send(message):
             self._confirm(message)
             return
