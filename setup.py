@@ -17,7 +17,7 @@ from setuptools.command.build_py import build_py
 from setuptools.errors import BaseError, CCompilerError
 
 PACKAGE = Path("src/waystation")
-OPT_LEVEL = os.environ.get("MYPYC_OPT_LEVEL", "1")
+OPT_LEVEL = os.environ.get("MYPYC_OPT_LEVEL", "2")
 WORK = Path(f"build/mypyc-{sys.implementation.cache_tag}-O{OPT_LEVEL}")
 
 # No message passes through these, so compiling them would only cost time and memory.

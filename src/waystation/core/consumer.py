@@ -202,8 +202,7 @@ class Consumer(Taker):
         newest = self._find(last)
         if newest is None:
             return []
-        # Copies in several queues have one id, but not one number.
-        oldest = None if first is None else self._find(first)
+        oldest = None if first is None else newest if _is_same_copy(first, last) else self._find(first)
         if first is not None and oldest is None:
             return []  # it dates from before a failover, and must not cover messages that the client has not seen
         entries = [newest] if oldest is newest else _span([self.delivered, self.prefetched], oldest, newest)
@@ -264,6 +263,15 @@ class NoLocalConsumer(Consumer):
 def count_redelivery(entries: list[Entry]) -> None:
     for entry in entries:
         entry.queue.count_redeliveries(entry, i64(entry.redeliveries) + 1)
+
+
+def _is_same_copy(one: MessageId, other: MessageId) -> bool:
+    """Copies in several queues have one id, but not one number."""
+    return (
+        one.broker_sequence == other.broker_sequence
+        and one.sequence == other.sequence
+        and one.producer.raw == other.producer.raw
+    )
 
 
 def _span(parts: list[dict[int, Entry]], oldest: Entry | None, newest: Entry) -> list[Entry]:

@@ -21,6 +21,9 @@ _REMEMBERED_NAME_BYTES: Final = 512
 _names: Final[dict[bytes, Name]] = {}
 """Names by their encoding: each message repeats several, and looking one up is cheaper than decoding it."""
 
+_latest_names: Final[list[Name]] = [NOWHERE] * 256
+"""By type code. The next name is usually the same, and comparing is cheaper than hashing."""
+
 
 class Catalogue:
     """The structures that a reader accepts. The wire chooses among these and can name no other class."""
@@ -154,6 +157,9 @@ class Reader(Coder):
         self._skip_text()
         self._advance(16 if code in (ids.CONSUMER_ID, ids.PRODUCER_ID) else 8 if code == ids.SESSION_ID else 0)
         raw = self._data[start - 1 : self._at]
+        latest = _latest_names[code]
+        if latest.raw == raw:
+            return latest
         name = _names.get(raw)
         if name is None:
             self._at = start
@@ -162,6 +168,7 @@ class Reader(Coder):
                 _names.clear()
             if len(raw) <= _REMEMBERED_NAME_BYTES:
                 _names[raw] = name
+        _latest_names[code] = name
         return name
 
     def _decode_name(self, code: i64) -> Name:

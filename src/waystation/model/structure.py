@@ -21,6 +21,10 @@ class Structure:
     def walk(self, coder: "Coder") -> None:
         raise NotImplementedError
 
+    def encoded(self) -> bytes | None:
+        """Its bytes, type code included, if it keeps them and so needs no `walk`."""
+        return None
+
 
 class Command(Structure):
     """A structure that can be a frame by itself."""
@@ -41,6 +45,9 @@ class Name(Structure):
 
     def type_code(self) -> i64:
         return self.raw[0]
+
+    def encoded(self) -> bytes | None:
+        return self.raw
 
     def __eq__(self, other: object) -> bool:
         return self is other or (isinstance(other, Name) and self.raw == other.raw)

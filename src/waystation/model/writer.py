@@ -7,7 +7,7 @@ from mypy_extensions import i16, i32, i64, u8, u16
 
 from waystation.model.destination import NOWHERE
 from waystation.model.ids import encode_header
-from waystation.model.structure import Coder, Name, S, Structure
+from waystation.model.structure import Coder, S, Structure
 
 _COPY_LIMIT_BYTES: Final = 16384
 """A larger blob is not copied into the buffer, but goes to the socket or the disk as a piece of its own."""
@@ -51,8 +51,9 @@ class Writer(Coder):
             buffer[position + 3 - index] = u8((size >> (8 * index)) & 0xFF)
 
     def structure(self, value: Structure) -> None:
-        if isinstance(value, Name):
-            self._buffer.write(value.raw)
+        encoded = value.encoded()
+        if encoded is not None:
+            self._buffer.write(encoded)
         else:
             self._buffer.append(value.type_code())
             value.walk(self)

@@ -25,6 +25,9 @@ class Host:
         """Once set, nothing more reaches the broker, and so nothing more is confirmed."""
         self._on_failure = on_failure
         self._finishing = False
+        # Bound once: looking these up is a noticeable part of a turn that has one message.
+        self._call_soon = self.loop.call_soon
+        self._finish_turn = self._finish
         self._timer: asyncio.TimerHandle | None = None
         self._timer_due_ms: int | None = None
 
@@ -79,7 +82,7 @@ class Host:
         if not self._finishing:
             self._finishing = True
             self.clock.advance(time_ns() // 1_000_000, monotonic_ns() // 1_000_000)
-            self.loop.call_soon(self._finish)
+            self._call_soon(self._finish_turn)
 
     def _finish(self) -> None:
         self._finishing = False
