@@ -40,7 +40,7 @@ def say(net):
 
     def speak(make):
         (link,) = peer.process.network.links
-        link.on_command = lambda command: None
+        link.channel.stall()  # it does not read the answers, which it would take for faults of the other side
         peer.process.tell(lambda: [link.channel.write(each) for each in make(peer.process.broker)])
         net.settle(0.5)
         (error,) = [each.last_error for each in links(middle) if each.peer_name == "peer"]
