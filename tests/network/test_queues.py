@@ -63,6 +63,19 @@ def test_a_slow_consumer_hoards_no_more_than_its_prefetch_allows(net):
     assert len(net.work(east, "orders")) == 98
 
 
+def test_credit_that_was_in_no_hurry_is_back_when_the_window_shrinks(net):
+    east, west = net.chain("east west")
+    wide = net.consume(west, "orders", prefetch=100)
+    net.send(east, "orders", numbered(3))
+    assert finish(wide) == numbered(3)
+    narrow = net.work(west, "orders", prefetch=1)
+    wide.close()
+    net.settle()
+    net.send(east, "orders", numbered(5))
+
+    assert narrow == numbered(5)
+
+
 def test_work_is_shared_by_consumer_and_not_by_link(net):
     east, west = net.chain("east west")
     shares = [net.work(node, "orders") for node in (east, west, west, west)]

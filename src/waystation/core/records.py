@@ -1,7 +1,8 @@
 """The core's records in the store. docs/architecture.md lists their keys and layouts."""
 
-import struct
 from typing import Final
+
+from librt.strings import BytesWriter, read_i64_be, write_i64_be
 
 from waystation.model.destination import Destination
 from waystation.model.properties import decode_map, encode_map
@@ -51,11 +52,14 @@ def decode_label(value: bytes) -> Label:
 
 
 def pack_numbers(numbers: list[int]) -> bytes:
-    return struct.pack(f">{len(numbers)}q", *numbers)
+    packed = BytesWriter()
+    for number in numbers:
+        write_i64_be(packed, number)
+    return packed.getvalue()
 
 
 def unpack_numbers(value: bytes) -> list[int]:
-    return list(struct.unpack(f">{len(value) // 8}q", value))
+    return [int(read_i64_be(value, at)) for at in range(0, len(value), 8)]
 
 
 def queue_names(records: dict[bytes, bytes]) -> dict[int, str]:

@@ -160,6 +160,8 @@ class Transfer(Structure):
         replayed: bool = False,
         retrying: bool = False,
         message: Message = _NO_MESSAGE,
+        *,
+        roomy: bool = False,
     ) -> None:
         self.stream = stream
         self.sequence = sequence
@@ -167,6 +169,8 @@ class Transfer(Structure):
         self.replayed = replayed
         """Its path starts afresh."""
         self.retrying = retrying
+        self.roomy = roomy
+        """Most of the stream's window is free, so credit can wait for the next `Confirm`."""
         self.message = message
 
     def type_code(self) -> i64:
@@ -177,6 +181,7 @@ class Transfer(Structure):
         self.sequence = coder.int64(self.sequence)
         self.replayed = coder.boolean(self.replayed)
         self.retrying = coder.boolean(self.retrying)
+        self.roomy = coder.boolean(self.roomy)
         self.message = coder.required(self.message, Message)
 
 

@@ -22,6 +22,8 @@ from waystation.network.stream import ON_DEMAND, TO_DURABLE, Stream
 MAX_STREAMS: Final = 1_000_000
 
 _PATIENCE_MS: Final = 1000
+_IDLE_CREDIT_MS: Final = 20
+"""How long credit that the sender does not need yet may wait, rather than wake it for a frame of its own."""
 
 
 class Inlet:
@@ -40,6 +42,7 @@ class Inlet:
         self.waiting: i64 = 0
         """Its messages that have not moved on, with those of loans that were written off."""
         self.credit: i64 = 0
+        self.roomy = False
         self.moved = False
 
 
@@ -73,6 +76,7 @@ class Receiver(Job):
         self._creditors: list[Inlet] = []
         self._lenders: dict[Inlet, None] = {}
         self._review = Alarm(link.broker.clock, self._write_off_loans)
+        self._idle_credit = Alarm(link.broker.clock, self.run)
 
     def start_stream(self, start: StreamStart) -> None:
         if len(self._inlets) >= MAX_STREAMS:
@@ -92,12 +96,14 @@ class Receiver(Job):
         for number in list(self._inlets):
             self.end_stream(number)
         self._review.cancel()
+        self._idle_credit.cancel()
 
     def on_transfer(self, transfer: Transfer) -> None:
         inlet = self._inlets.get(transfer.stream)
         if inlet is None:
             raise PeerError(f"a transfer names stream {transfer.stream}, which is not open")
         message = transfer.message
+        inlet.roomy = transfer.roomy
         refusal = self._judge(inlet, transfer)
         if transfer.sequence:
             self._bridge.mark.advance(transfer.sequence, refusal is None)
@@ -158,7 +164,10 @@ class Receiver(Job):
     def return_credit(self, inlet: Inlet, count: i64) -> None:
         if not inlet.credit:
             self._creditors.append(inlet)
-            self._broker.turn.soon(self)
+            if inlet.roomy:
+                self._idle_credit.set(_IDLE_CREDIT_MS)
+            else:
+                self._broker.turn.soon(self)
         inlet.credit += count
         inlet.moved = True
 

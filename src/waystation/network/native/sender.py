@@ -49,7 +49,8 @@ class Sender:
         if stream.mode == ON_DEMAND:
             stream.outstanding += 1
         self._flights.append(Flight(stream, entry, sequence, message.persistent))
-        self._channel.write(Transfer(stream.number, sequence, replayed, stream.throttle.retrying, message))
+        roomy = stream.outstanding < stream.window // 2
+        self._channel.write(Transfer(stream.number, sequence, replayed, stream.throttle.retrying, message, roomy=roomy))
         stream.throttle.retrying = False
 
     def end_stream(self, stream: Stream) -> None:
