@@ -53,7 +53,8 @@ def hot_modules() -> list[str]:
     modules = {module for layer in layers for module in (PACKAGE / layer).rglob("*.py")}
     modules |= {module for module in (PACKAGE / "store/journal").rglob("*.py") if not waits(module)}
     modules -= {module for pattern in COLD for module in PACKAGE.glob(pattern)}
-    modules |= {PACKAGE / module for module in ("store/memory.py", "store/journal/runner.py", "server/host.py")}
+    others = ("store/memory.py", "store/journal/runner.py", "server/host.py", "server/sockets.py")
+    modules |= {PACKAGE / module for module in others}
     return sorted(str(module) for module in modules if module.name != "__init__.py")
 
 

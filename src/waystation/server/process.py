@@ -15,10 +15,15 @@ from waystation.server.server import Server
 _GC_THRESHOLDS: Final = (20_000, 20, 20)
 """Messages die by reference count, so the collector rarely finds anything; a backlog makes each of its passes long."""
 
+_HEAP_BLOCK_BYTES: Final = 4 << 20
+
 
 def run_process(first: Configuration, read: Callable[[], Configuration]) -> None:
     """`read` reads the configuration again."""
     gc.set_threshold(*_GC_THRESHOLDS)
+    # Once it has freed a block this large, glibc keeps twice as much spare (mallopt(3), M_MMAP_THRESHOLD). Otherwise
+    # large messages spend a tenth of their time on pages that it gives back to the kernel and faults in again.
+    bytes(_HEAP_BLOCK_BYTES)
     if sys.platform == "win32":
         with contextlib.suppress(KeyboardInterrupt):
             asyncio.run(_serve(first, read))

@@ -25,14 +25,16 @@ def address_text(host: str, port: int) -> str:
 class SocketTransport(Transport):
     def __init__(self, transport: asyncio.Transport) -> None:
         self._transport = transport
+        self._is_closing = transport.is_closing
+        self._write = transport.writelines
         address = transport.get_extra_info("peername")
         self.peer = "tcp://" + (address_text(*address[:2]) if address else "unknown")
         self.secure = transport.get_extra_info("ssl_object") is not None
         self.certificate_subject = subject_of(transport.get_extra_info("peercert"))
 
     def write(self, pieces: list[bytes]) -> None:
-        if not self._transport.is_closing():
-            self._transport.writelines(pieces)
+        if not self._is_closing():
+            self._write(pieces)
 
     def close(self) -> None:
         if not self._transport.is_closing():

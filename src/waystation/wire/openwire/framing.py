@@ -24,7 +24,7 @@ class FrameReader:
         """The size of the last command."""
         self._data = b""
         self._at: i64 = 0
-        self._pieces: list[bytes] = []  # the start of a frame whose end has not come
+        self._pieces: list[bytes | memoryview] = []  # the start of a frame whose end has not come
         self._joined: i64 = 0  # how many of them are already joined runs of small reads
         self._missing: i64 = 0
 
@@ -53,7 +53,7 @@ class FrameReader:
         return self._gather()
 
     def _gather(self) -> Structure | None:
-        piece = self._data[self._at : self._at + self._missing]
+        piece = memoryview(self._data)[self._at : self._at + self._missing]
         self._at += len(piece)
         self._missing -= len(piece)
         self._pieces.append(piece)
