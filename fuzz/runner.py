@@ -4,6 +4,7 @@ import logging
 import math
 import multiprocessing
 import resource
+import signal
 import time
 from collections.abc import Callable
 from random import Random
@@ -45,8 +46,9 @@ def _work(target: str, seed: int, seconds: float, cases: float, passed: Any) -> 
     logging.disable(logging.CRITICAL)
     resource.setrlimit(resource.RLIMIT_AS, (MEMORY_CAP_BYTES, MEMORY_CAP_BYTES))
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    end, hard_cpu_s = time.monotonic() + seconds, resource.getrlimit(resource.RLIMIT_CPU)[1]
+    end = time.monotonic() + seconds
     while passed.value < cases and time.monotonic() < end:
-        resource.setrlimit(resource.RLIMIT_CPU, (int(time.process_time()) + CASE_CPU_S, hard_cpu_s))  # SIGXCPU
+        # SIGPROF ends the process. RLIMIT_CPU is absolute, on a clock that drifts from `process_time` under load.
+        signal.setitimer(signal.ITIMER_PROF, CASE_CPU_S)
         run_case(target, seed, passed.value)
         passed.value += 1
