@@ -293,7 +293,7 @@ class OpenWireConnection(Handler):
             self._channel.close("it said goodbye")
         elif isinstance(command, ConnectionInfo) and command.connection_id != client.info.connection_id:
             raise RefusedError("A socket carries one connection")
-        elif isinstance(command, Response):
+        elif type(command) is Response:
             return  # a `failover:` client replays its own note of an unanswered commit (FailoverTransport's Tracked)
         elif not isinstance(command, ConnectionInfo | ConnectionControl | FlushCommand | ControlCommand):
             raise PeerError(f"a client may not send a {type(command).__name__}")
