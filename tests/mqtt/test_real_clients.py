@@ -2,6 +2,7 @@
 
 import socket
 import subprocess
+import threading
 
 import pytest
 from paho.mqtt.client import MQTTv5, MQTTv31, MQTTv311
@@ -102,13 +103,18 @@ def test_qos_2_is_exactly_once_through_crashes_in_mid_stream(tmp_path):
         Paho(broker.ports["mqtt"], client_id="reader", clean_session=False).subscribe("t", 2) as reader,
         Paho(broker.ports["mqtt"], client_id="sender", clean_session=False) as sender,
     ):
+        # After a failed attempt to reconnect, Paho publishes again what it had released, which MQTT forbids.
+        serving = threading.Event()
+        sender.client.on_pre_connect = lambda *_: serving.wait(90)
         for start in range(0, len(sent), 200):
             for payload in sent[start : start + 200]:
                 sender.client.publish("t", payload, 2)
             while len(received) < start + 20:
                 received.append(reader.receive().payload)
+            serving.clear()
             broker.kill()
             broker.start()
+            serving.set()
         while len(received) < len(sent):
             received.append(reader.receive().payload)
         sender.publish("t", b"end", 2)
