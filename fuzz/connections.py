@@ -9,21 +9,32 @@ from fuzz.mutation import EDGES, mutate, reorder
 from tests.security.served import Served
 from waystation.model.destination import Destination
 from waystation.model.errors import PeerError, RefusedError
+from waystation.model.name_cache import SLOTS
+from waystation.model.reader import Reader
 from waystation.model.settings.plugins import Plugins
 from waystation.model.structure import Structure
-from waystation.model.writer import encode
+from waystation.model.writer import Writer
 from waystation.wire.amqp.framing import AMQP_HEADER
+from waystation.wire.openwire.commands import COMMANDS
+from waystation.wire.openwire.negotiation import WireFormat
 
 
 def openwire(chance: Random) -> None:
     commands = sessions.openwire()
     for _ in range(chance.choice((0, 2, 6))):
         _change_field(chance, chance.choice(commands))
-    bodies = []
+    offer = WireFormat(tight=chance.random() < 0.5, cache_slots=chance.choice((0, SLOTS)))
+    if offer.tight or offer.cache_slots:
+        commands[0] = offer.offer()
+    bodies, writer = [], Writer()
     for command in commands:
         # A changed value may be one that its field cannot hold.
         with contextlib.suppress(PeerError, RefusedError, TypeError, OverflowError):
-            bodies.append(encode(command))
+            writer.take()
+            writer.frame(command)
+            bodies.append(b"".join(writer.take())[4:])
+        if command is commands[0]:
+            offer.apply(Reader(COMMANDS), writer)
     frames = [len(body).to_bytes(4, "big") + body for body in _damaged(chance, bodies, (0, 0, 1))]
     _serve(chance, "openwire", _misframed(chance, frames))
 

@@ -30,6 +30,16 @@ def test_request_and_reply_cross_between_versions(broker, connect, old, name):
     assert (reply.getText(), reply.getStringProperty("JMSXGroupID")) == ("done", "g")
 
 
+@pytest.mark.parametrize("options", ["tightEncodingEnabled=false", "cacheEnabled=false", "cacheSize=110"])
+def test_each_encoding_carries_more_names_than_a_cache_holds(broker, connect, name, options):
+    sender = connect(f"{broker.url}?wireFormat.{options}", TRANSACTED)
+    consumer = connect(f"{broker.url}?wireFormat.{options}").consumer(name)
+    for text in numbered(300):  # each with a producer and a transaction of its own
+        sender.send(name, [text])
+        sender.session.commit()
+    assert texts(consumer, 300) == numbered(300)
+
+
 def test_browse_pull_roll_back_and_give_up(broker, connect, old, name):
     worker = old(TRANSACTED, options="&jms.redeliveryPolicy.maximumRedeliveries=0")
     worker.send(name, ["poison", "good"], test=name)

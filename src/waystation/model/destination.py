@@ -3,7 +3,7 @@
 from typing import Final
 
 from waystation.model.ids import spell
-from waystation.model.structure import Name
+from waystation.model.structure import Coder, Name
 
 QUEUE: Final = 100
 TOPIC: Final = 101
@@ -27,6 +27,9 @@ class Destination(Name):
         self.is_advisory = kind == TOPIC and name.startswith(ADVISORY_PREFIX)
         self.words = [word.strip() for word in name.split(".")]
         self.is_wildcard = not self.is_composite and ("*" in self.words or ">" in self.words)
+
+    def walk(self, coder: Coder) -> None:
+        coder.text(self.name)
 
     def __str__(self) -> str:
         return f"{_SCHEMES[self.kind]}://{self.name}"

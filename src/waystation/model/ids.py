@@ -3,10 +3,10 @@
 import struct
 from typing import Final
 
-from mypy_extensions import i64
+from mypy_extensions import i64, mypyc_attr
 
-from waystation.model.errors import RefusedError
-from waystation.model.java_text import encode_text
+from waystation.model.errors import PeerError, RefusedError
+from waystation.model.java_text import decode_text, encode_text
 from waystation.model.structure import Coder, Name, Structure
 
 MESSAGE_ID: Final = 110
@@ -29,6 +29,14 @@ def encode_header(text: str) -> bytes:
     return raw
 
 
+def decode_header(raw: bytes) -> str:
+    """Written Java's way a text can double, and it must still fit then."""
+    text = decode_text(raw)
+    if len(raw) > MAX_TEXT_BYTES // 2 and len(encode_text(text)) > MAX_TEXT_BYTES:
+        raise PeerError(f"a name or header takes more than {MAX_TEXT_BYTES} bytes in Java's UTF-8")
+    return text
+
+
 def spell(code: int, text: str) -> bytes:
     """How the encoding of most names starts."""
     raw = encode_header(text)
@@ -40,6 +48,9 @@ class BrokerId(Name):
         super().__init__(spell(BROKER_ID, value))
         self.value = value
 
+    def walk(self, coder: Coder) -> None:
+        coder.text(self.value)
+
     def __str__(self) -> str:
         return self.value
 
@@ -48,6 +59,9 @@ class ConnectionId(Name):
     def __init__(self, value: str) -> None:
         super().__init__(spell(CONNECTION_ID, value))
         self.value = value
+
+    def walk(self, coder: Coder) -> None:
+        coder.text(self.value)
 
     def __str__(self) -> str:
         return self.value
@@ -58,6 +72,10 @@ class SessionId(Name):
         super().__init__(spell(SESSION_ID, connection) + struct.pack(">q", value))
         self.connection = connection
         self.value = value
+
+    def walk(self, coder: Coder) -> None:
+        coder.text(self.connection)
+        coder.int64(self.value)
 
     def __str__(self) -> str:
         return f"{self.connection}:{self.value}"
@@ -70,6 +88,11 @@ class ConsumerId(Name):
         self.session = session
         self.value = value
 
+    def walk(self, coder: Coder) -> None:
+        coder.text(self.connection)
+        coder.int64(self.session)
+        coder.int64(self.value)
+
     def __str__(self) -> str:
         return f"{self.connection}:{self.session}:{self.value}"
 
@@ -81,6 +104,11 @@ class ProducerId(Name):
         self.connection = connection
         self.session = session
         self.value = value
+
+    def walk(self, coder: Coder) -> None:
+        coder.text(self.connection)
+        coder.int64(self.value)
+        coder.int64(self.session)
 
     def __str__(self) -> str:
         return f"{self.connection}:{self.session}:{self.value}"
@@ -96,6 +124,10 @@ class LocalTransactionId(TransactionId):
         self.connection = connection
         self.value = value
 
+    def walk(self, coder: Coder) -> None:
+        coder.int64(self.value)
+        coder.cached(ConnectionId(self.connection), ConnectionId)
+
     def __str__(self) -> str:
         return f"TX:{self.connection}:{self.value}"
 
@@ -108,6 +140,11 @@ class XaTransactionId(TransactionId):
         self.global_id = global_id
         self.branch = branch
 
+    def walk(self, coder: Coder) -> None:
+        coder.int32(self.format_id)
+        coder.blob(self.global_id)
+        coder.blob(self.branch)
+
     def __str__(self) -> str:
         return f"XID:[{self.format_id},globalId={self.global_id.hex()},branchId={self.branch.hex()}]"
 
@@ -119,6 +156,7 @@ NO_CONSUMER: Final = ConsumerId("", 0, 0)
 NO_PRODUCER: Final = ProducerId("", 0, 0)
 
 
+@mypyc_attr(acyclic=True)
 class MessageId(Structure):
     """`broker_sequence` is not part of the identity: each broker stamps its own number there."""
 
@@ -134,7 +172,7 @@ class MessageId(Structure):
     def walk(self, coder: Coder) -> None:
         if coder.version >= 10:
             self.text_view = coder.text(self.text_view)
-        self.producer = coder.required(self.producer, ProducerId)
+        self.producer = coder.cached_id(self.producer, ProducerId)
         self.sequence = coder.int64(self.sequence)
         self.broker_sequence = coder.int64(self.broker_sequence)
 

@@ -49,7 +49,7 @@ class BrokerInfo(Command):
 
     def walk(self, coder: Coder) -> None:
         super().walk(coder)
-        self.broker_id = coder.optional(self.broker_id, BrokerId) or NO_BROKER
+        self.broker_id = coder.cached(self.broker_id, BrokerId) or NO_BROKER
         self.url = coder.string(self.url)
         self.peers = coder.array(self.peers, BrokerInfo)
         self.name = coder.string(self.name)
@@ -84,7 +84,7 @@ class ConnectionInfo(Command):
 
     def walk(self, coder: Coder) -> None:
         super().walk(coder)
-        self.connection_id = coder.required(self.connection_id, ConnectionId)
+        self.connection_id = coder.cached_id(self.connection_id, ConnectionId)
         self.client_id = coder.string(self.client_id)
         self.password = coder.string(self.password)
         self.user = coder.string(self.user)
@@ -114,7 +114,7 @@ class NetworkBridgeFilter(Structure):
     def walk(self, coder: Coder) -> None:
         if coder.version < 10:
             self.message_ttl = self.consumer_ttl = coder.int32(self.message_ttl)
-        self.broker_id = coder.optional(self.broker_id, BrokerId)
+        self.broker_id = coder.cached(self.broker_id, BrokerId)
         if coder.version >= 10:
             self.message_ttl = coder.int32(self.message_ttl)
             self.consumer_ttl = coder.int32(self.consumer_ttl)
@@ -147,9 +147,9 @@ class ConsumerInfo(Command):
 
     def walk(self, coder: Coder) -> None:
         super().walk(coder)
-        self.consumer_id = coder.required(self.consumer_id, ConsumerId)
+        self.consumer_id = coder.cached_id(self.consumer_id, ConsumerId)
         self.browser = coder.boolean(self.browser)
-        self.destination = coder.optional(self.destination, Destination) or NOWHERE
+        self.destination = coder.cached(self.destination, Destination) or NOWHERE
         self.prefetch = coder.int32(self.prefetch)
         self.pending_limit = coder.int32(self.pending_limit)
         self.dispatch_async = coder.boolean(self.dispatch_async)
@@ -183,8 +183,8 @@ class ProducerInfo(Command):
 
     def walk(self, coder: Coder) -> None:
         super().walk(coder)
-        self.producer_id = coder.required(self.producer_id, ProducerId)
-        self.destination = coder.optional(self.destination, Destination)
+        self.producer_id = coder.cached_id(self.producer_id, ProducerId)
+        self.destination = coder.cached(self.destination, Destination)
         self.broker_path = coder.array(self.broker_path, BrokerId)
         if coder.version >= 2:
             self.dispatch_async = coder.boolean(self.dispatch_async)
@@ -205,8 +205,8 @@ class DestinationInfo(Command):
 
     def walk(self, coder: Coder) -> None:
         super().walk(coder)
-        self.connection_id = coder.optional(self.connection_id, ConnectionId)
-        self.destination = coder.optional(self.destination, Destination) or NOWHERE
+        self.connection_id = coder.cached(self.connection_id, ConnectionId)
+        self.destination = coder.cached(self.destination, Destination) or NOWHERE
         self.operation = coder.int8(self.operation)
         self.timeout_ms = coder.int64(self.timeout_ms)
         self.broker_path = coder.array(self.broker_path, BrokerId)
@@ -223,7 +223,7 @@ class RemoveSubscriptionInfo(Command):
 
     def walk(self, coder: Coder) -> None:
         super().walk(coder)
-        self.connection_id = coder.optional(self.connection_id, ConnectionId)
+        self.connection_id = coder.cached(self.connection_id, ConnectionId)
         self.subscription_name = coder.string(self.subscription_name)
         self.client_id = coder.string(self.client_id)
 
@@ -241,6 +241,6 @@ class RemoveInfo(Command):
 
     def walk(self, coder: Coder) -> None:
         super().walk(coder)
-        self.object_id = coder.required(self.object_id, Name)
+        self.object_id = coder.cached_id(self.object_id, Name)
         if coder.version >= 5:
             self.last_delivered = coder.int64(self.last_delivered)

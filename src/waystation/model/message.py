@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Final
 
-from mypy_extensions import i64
+from mypy_extensions import i64, mypyc_attr
 
 from waystation.model import infos
 from waystation.model.destination import NOWHERE, Destination
@@ -27,6 +27,7 @@ OVERHEAD_BYTES: Final = 1024
 """What ActiveMQ counts for a message beside its properties and body. Producer windows depend on the same sum."""
 
 
+@mypyc_attr(acyclic=True)
 class Message(Command):
     """Queues and subscribers share one instance, so whoever must change a message changes a `copy`."""
 
@@ -79,12 +80,12 @@ class Message(Command):
 
     def walk(self, coder: Coder) -> None:
         super().walk(coder)
-        self.producer_id = coder.optional(self.producer_id, ProducerId)
-        self.destination = coder.optional(self.destination, Destination) or NOWHERE
-        self.transaction_id = coder.optional(self.transaction_id, TransactionId)
-        self.original_destination = coder.optional(self.original_destination, Destination)
+        self.producer_id = coder.cached(self.producer_id, ProducerId)
+        self.destination = coder.cached(self.destination, Destination) or NOWHERE
+        self.transaction_id = coder.cached(self.transaction_id, TransactionId)
+        self.original_destination = coder.cached(self.original_destination, Destination)
         self.message_id = coder.required(self.message_id, MessageId)
-        self.original_transaction_id = coder.optional(self.original_transaction_id, TransactionId)
+        self.original_transaction_id = coder.cached(self.original_transaction_id, TransactionId)
         self.group_id = coder.text(self.group_id)
         self.group_sequence = coder.int32(self.group_sequence)
         self.correlation_id = coder.text(self.correlation_id)
@@ -99,7 +100,7 @@ class Message(Command):
         self.data_structure = coder.optional(self.data_structure, Structure)
         if self.data_structure is not None and self.data_structure.type_code() not in MESSAGE_STRUCTURES.makers:
             raise PeerError(f"a message cannot carry a {type(self.data_structure).__name__}")
-        self.target_consumer_id = coder.optional(self.target_consumer_id, ConsumerId)
+        self.target_consumer_id = coder.cached(self.target_consumer_id, ConsumerId)
         self.compressed = coder.boolean(self.compressed)
         self.redelivery_counter = coder.int32(self.redelivery_counter)
         self.broker_path = coder.array(self.broker_path, BrokerId)

@@ -1,28 +1,24 @@
 """Bytes to structures. Every length is checked against the bytes that are left before anything is allocated."""
 
 from collections.abc import Callable
-from typing import Final
+from typing import Final, Never
 
-from librt.strings import read_i8, read_i16_be, read_i32_be, read_i64_be, read_u16_be
+from librt.strings import read_i8, read_i16_be, read_i32_be, read_i64_be, read_u16_be, read_u32_be
 from mypy_extensions import i64
 
-from waystation.model import ids
-from waystation.model.destination import NOWHERE, QUEUE, TEMP_TOPIC, Destination
+from waystation.model import ids, names
+from waystation.model.destination import QUEUE, TEMP_TOPIC
 from waystation.model.errors import PeerError
-from waystation.model.java_text import decode_text, encode_text
-from waystation.model.structure import Coder, Name, S, Structure
+from waystation.model.name_cache import HeardNames
+from waystation.model.structure import FIRST_MESSAGE_CODE, LAST_MESSAGE_CODE, Coder, N, Name, S, Structure
 
 MAX_DEPTH: Final = 12
 """How deep structures may nest. Compiled code has no recursion limit of its own."""
 
-_REMEMBERED_NAMES: Final = 8192
-_REMEMBERED_NAME_BYTES: Final = 512
+MAX_MESSAGE_MEMBERS: Final = 8192
+"""Of all the lists in one message, such as its path. With many more it could not be passed on in the tight encoding."""
 
-_names: Final[dict[bytes, Name]] = {}
-"""Names by their encoding: each message repeats several, and looking one up is cheaper than decoding it."""
-
-_latest_names: Final[list[Name]] = [NOWHERE] * 256
-"""By type code. The next name is usually the same, and comparing is cheaper than hashing."""
+_NOTHING: Final[tuple[Never, ...]] = tuple()  # noqa: C408  (compiled, `()` is built and boxed)
 
 
 class Catalogue:
@@ -30,7 +26,7 @@ class Catalogue:
 
     def __init__(self, makers: dict[int, Callable[[], Structure]]) -> None:
         self.makers = makers
-        self._by_code = [makers.get(code) for code in range(256)]
+        self._by_code: Final = [makers.get(code) for code in range(256)]
 
     def make(self, code: i64) -> Structure:
         maker = self._by_code[code]
@@ -42,10 +38,18 @@ class Catalogue:
 class Reader(Coder):
     def __init__(self, catalogue: Catalogue) -> None:
         self.catalogue = catalogue
+        self.cache: HeardNames | None = None
+        self.recalled_bytes: i64 = 0
+        """The size of the names that the last frame took from the cache."""
         self._data = b""
         self._at: i64 = 0
         self._end: i64 = 0
+        self._bits: i64 = 1
+        """What is left of one byte of a tight frame's bits, below a 1 that marks their end."""
+        self._bits_at: i64 = 0
+        self._bits_end: i64 = 0
         self._depth: i64 = 0
+        self._members: i64 = 0
 
     def start(self, data: bytes, start: i64, end: i64) -> None:
         self._data = data
@@ -58,23 +62,12 @@ class Reader(Coder):
 
     def read(self, data: bytes, start: i64, end: i64) -> Structure:
         self.start(data, start, end)
-        value = self.structure()
+        self.recalled_bytes = 0
+        code = self._byte()
+        if self.tight:
+            self._find_bits()
+        value = self._structure(code)
         self._data = b""
-        return value
-
-    def structure(self) -> Structure:
-        code: i64 = self._data[self._advance(1)]
-        if code == ids.MESSAGE_ID:
-            value: Structure = ids.MessageId()
-        elif QUEUE <= code <= TEMP_TOPIC or ids.LOCAL_TRANSACTION_ID <= code <= ids.BROKER_ID:
-            return self._name(code)
-        else:
-            value = self.catalogue.make(code)
-        self._depth += 1
-        if self._depth > MAX_DEPTH:
-            raise PeerError(f"structures are nested more than {MAX_DEPTH} deep")
-        value.walk(self)
-        self._depth -= 1
         return value
 
     def raw(self, size: i64) -> bytes:
@@ -82,7 +75,13 @@ class Reader(Coder):
         return self._data[start : self._at]
 
     def boolean(self, value: bool) -> bool:
-        return self._data[self._advance(1)] != 0
+        if not self.tight:
+            return self._byte() != 0
+        bits = self._bits
+        if bits == 1:
+            bits = self._load_bits()
+        self._bits = bits >> 1
+        return bits & 1 != 0
 
     def int8(self, value: i64) -> i64:
         return i64(read_i8(self._data, self._advance(1)))
@@ -97,18 +96,22 @@ class Reader(Coder):
         return i64(read_i32_be(self._data, self._advance(4)))
 
     def int64(self, value: i64) -> i64:
+        if self.tight:
+            wide, widest = self.boolean(False), self.boolean(False)
+            if not (wide or widest):
+                return 0
+            if not wide:
+                return self.uint16()
+            if not widest:
+                return i64(read_u32_be(self._data, self._advance(4)))
         return read_i64_be(self._data, self._advance(8))
 
     def text(self, value: str | None) -> str | None:
-        return self.header() if self.boolean(False) else None
+        return self.header() if self._has_text() else None
 
     def header(self) -> str:
-        """A text with a two-byte length. Written Java's way it can double, and it must still fit then."""
-        size = self.uint16()
-        text = decode_text(self.raw(size))
-        if size > ids.MAX_TEXT_BYTES // 2 and len(encode_text(text)) > ids.MAX_TEXT_BYTES:
-            raise PeerError(f"a name or header takes more than {ids.MAX_TEXT_BYTES} bytes in Java's UTF-8")
-        return text
+        """A text with a two-byte length."""
+        return ids.decode_header(self.raw(self.uint16()))
 
     def blob(self, value: bytes | None) -> bytes | None:
         return self.raw(self.int32(0)) if self.boolean(False) else None
@@ -116,10 +119,25 @@ class Reader(Coder):
     def optional(self, value: S | None, kind: type[S]) -> S | None:
         if not self.boolean(False):
             return None
-        found = self.structure()
-        if not isinstance(found, kind):
-            raise PeerError(f"expected a {kind.__name__}, found a {type(found).__name__}")
-        return found
+        code = self._byte()
+        if self.tight and FIRST_MESSAGE_CODE <= code <= LAST_MESSAGE_CODE and self.boolean(False):
+            raise PeerError("a nested message has a frame of its own")
+        return _checked(self._structure(code), kind)
+
+    def cached(self, value: N | None, kind: type[N]) -> N | None:
+        cache = self.cache
+        if cache is None:
+            return self.optional(value, kind)
+        if self.boolean(False):
+            slot = self.int16()
+            new = self.optional(value, kind)
+            cache.keep(slot, new)
+            return new
+        known = cache.recall(self.int16())
+        if known is None:
+            return None
+        self.recalled_bytes += len(known.raw)
+        return _checked(known, kind)
 
     def required(self, value: S, kind: type[S]) -> S:
         found = self.optional(value, kind)
@@ -129,9 +147,47 @@ class Reader(Coder):
 
     def array(self, values: tuple[S, ...], kind: type[S], null_if_empty: bool = True) -> tuple[S, ...]:
         if not self.boolean(False):
-            return tuple()  # noqa: C408  (compiled, `()` is built and boxed)
+            return _NOTHING
         members = [self.optional(None, kind) for _ in range(self.int16())]
+        self._members += len(members)
         return tuple([member for member in members if member is not None])
+
+    def _structure(self, code: i64) -> Structure:
+        self._depth += 1
+        if QUEUE <= code <= TEMP_TOPIC or ids.LOCAL_TRANSACTION_ID <= code <= ids.BROKER_ID:
+            value: Structure = self._name(code)
+        else:
+            self._check_depth()
+            value = ids.MessageId() if code == ids.MESSAGE_ID else self.catalogue.make(code)
+            members = self._members
+            value.walk(self)
+            if self._members - members > MAX_MESSAGE_MEMBERS and FIRST_MESSAGE_CODE <= code <= LAST_MESSAGE_CODE:
+                raise PeerError(f"the lists in a message have more than {MAX_MESSAGE_MEMBERS} members")
+        self._depth -= 1
+        return value
+
+    def _check_depth(self) -> None:
+        if self._depth > MAX_DEPTH:
+            raise PeerError(f"structures are nested more than {MAX_DEPTH} deep")
+
+    def _find_bits(self) -> None:
+        size = self._byte()
+        if size == 0xC0:
+            size = self._byte()
+        elif size == 0x80:
+            size = self.int16()
+        self._bits = 1
+        self._bits_at = self._advance(size)
+        self._bits_end = self._at
+
+    def _load_bits(self) -> i64:
+        if self._bits_at >= self._bits_end:
+            raise PeerError("a tightly encoded frame has more fields than bits for them")
+        self._bits_at += 1
+        return i64(read_i8(self._data, self._bits_at - 1)) & 0xFF | 0x100
+
+    def _byte(self) -> i64:
+        return self.int8(0) & 0xFF
 
     def _advance(self, size: i64) -> i64:
         start = self._at
@@ -144,51 +200,35 @@ class Reader(Coder):
         """Apart, so that the compiler can inline `_advance`."""
         raise PeerError(f"a field of {size} bytes does not fit in the {self.left()} that are left")
 
-    def _skip_text(self) -> None:
-        if self.boolean(False):
-            self._advance(self.uint16())
+    def _has_text(self) -> bool:
+        present = self.boolean(False)
+        if present and self.tight:
+            self.boolean(False)  # whether it is ASCII
+        return present
 
     def _name(self, code: i64) -> Name:
-        start = self._at
         if code == ids.XA_TRANSACTION_ID:
             return ids.XaTransactionId(self.int32(0), self.blob(None) or b"", self.blob(None) or b"")
         if code == ids.LOCAL_TRANSACTION_ID:
-            self._advance(10)
-        self._skip_text()
-        self._advance(16 if code in (ids.CONSUMER_ID, ids.PRODUCER_ID) else 8 if code == ids.SESSION_ID else 0)
-        raw = self._data[start - 1 : self._at]
-        latest = _latest_names[code]
-        if latest.raw == raw:
-            return latest
-        name = _names.get(raw)
-        if name is None:
-            self._at = start
-            name = self._decode_name(code)
-            if len(_names) >= _REMEMBERED_NAMES:
-                _names.clear()
-            if len(raw) <= _REMEMBERED_NAME_BYTES:
-                _names[raw] = name
-        _latest_names[code] = name
-        return name
+            self._check_depth()
+            number = self.int64(0)
+            return names.transaction(self.cached_id(ids.NO_CONNECTION, ids.ConnectionId), number)
+        start = self._at - 1
+        text_start = self._advance(self.uint16()) if self._has_text() else self._at
+        text_end = self._at
+        first: i64 = 0
+        second: i64 = 0
+        if ids.SESSION_ID <= code <= ids.PRODUCER_ID:
+            first = self.int64(0)
+            if code != ids.SESSION_ID:
+                second = self.int64(0)
+        name = None if self.tight else names.recent(self._data[start : self._at])
+        if name is not None:
+            return name
+        return names.find(code, self._data[text_start:text_end], first, second)
 
-    def _decode_name(self, code: i64) -> Name:
-        if code == ids.LOCAL_TRANSACTION_ID:
-            number = self.int64(0)
-            if self.raw(2) != bytes((1, ids.CONNECTION_ID)):
-                raise PeerError("a transaction id names no connection")
-            return ids.LocalTransactionId(self.string(""), number)
-        text = self.string("")
-        if code <= TEMP_TOPIC:
-            return Destination(code, text) if text.strip() else NOWHERE
-        if code == ids.CONNECTION_ID:
-            return ids.ConnectionId(text)
-        if code == ids.BROKER_ID:
-            return ids.BrokerId(text)
-        if code == ids.SESSION_ID:
-            return ids.SessionId(text, self.int64(0))
-        if code == ids.CONSUMER_ID:
-            return ids.ConsumerId(text, self.int64(0), self.int64(0))
-        if code == ids.PRODUCER_ID:
-            number = self.int64(0)
-            return ids.ProducerId(text, self.int64(0), number)
-        raise PeerError(f"unknown OpenWire type {code}")
+
+def _checked(found: Structure, kind: type[S]) -> S:
+    if not isinstance(found, kind):
+        raise PeerError(f"expected a {kind.__name__}, found a {type(found).__name__}")
+    return found

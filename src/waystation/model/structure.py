@@ -7,13 +7,22 @@ per field. A table read with `getattr` was the alternative, and would have neede
 
 from typing import Final, TypeVar
 
-from mypy_extensions import i64
+from mypy_extensions import i64, mypyc_attr
+
+from waystation.model.errors import PeerError
 
 NEWEST_VERSION: Final = 12
 """The newest OpenWire version. Messages are stored in it."""
 
+FIRST_MESSAGE_CODE: Final = 23
+LAST_MESSAGE_CODE: Final = 29
+"""In the tight encoding a nested message has one more bit, for a form that no peer sends (`isMarshallAware`)."""
 
+
+@mypyc_attr(acyclic=True)
 class Structure:
+    """The kinds that are made for each message say `acyclic` too, which keeps the garbage collector off them."""
+
     def type_code(self) -> i64:
         """The byte that announces this kind of structure."""
         raise NotImplementedError
@@ -22,10 +31,11 @@ class Structure:
         raise NotImplementedError
 
     def encoded(self) -> bytes | None:
-        """Its bytes, type code included, if it keeps them and so needs no `walk`."""
+        """Its loose encoding, type code included, if it keeps that and so needs no `walk`."""
         return None
 
 
+@mypyc_attr(acyclic=True)
 class Command(Structure):
     """A structure that can be a frame by itself."""
 
@@ -38,7 +48,7 @@ class Command(Structure):
 
 
 class Name(Structure):
-    """An immutable id or destination. It keeps its encoded form, which is also its identity."""
+    """An immutable id or destination. Its loose encoding is also its identity, and its `walk` only writes."""
 
     def __init__(self, raw: bytes) -> None:
         self.raw = raw
@@ -80,12 +90,15 @@ class Failure:
 
 
 S = TypeVar("S", bound=Structure)
+N = TypeVar("N", bound=Name)
 
 
 class Coder:
-    """One direction of OpenWire's loose encoding."""
+    """One direction of OpenWire's encoding."""
 
     version: i64 = NEWEST_VERSION
+    tight: bool = False
+    """A frame's booleans are bits at its start, and so are the widths of its longs. Stores are never tight."""
 
     def boolean(self, value: bool) -> bool:
         raise NotImplementedError
@@ -113,6 +126,17 @@ class Coder:
 
     def array(self, values: tuple[S, ...], kind: type[S], null_if_empty: bool = True) -> tuple[S, ...]:
         raise NotImplementedError
+
+    def cached(self, value: N | None, kind: type[N]) -> N | None:
+        """An optional name, in one of the fields that go through the marshalling cache if there is one."""
+        raise NotImplementedError
+
+    def cached_id(self, value: N, kind: type[N]) -> N:
+        """Likewise, for one that is required."""
+        found = self.cached(value, kind)
+        if found is None:
+            raise PeerError(f"a {kind.__name__} is missing")
+        return found
 
     def string(self, value: str) -> str:
         """A text for which null and empty mean the same."""

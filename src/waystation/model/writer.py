@@ -2,22 +2,33 @@
 
 from typing import Final
 
-from librt.strings import BytesWriter, write_i16_be, write_i32_be, write_i64_be, write_u16_be
-from mypy_extensions import i16, i32, i64, u8, u16
+from librt.strings import BytesWriter, write_i16_be, write_i32_be, write_i64_be, write_u16_be, write_u32_be
+from mypy_extensions import i16, i32, i64, u8, u16, u32
 
 from waystation.model.destination import NOWHERE
+from waystation.model.errors import PeerError
 from waystation.model.ids import encode_header
-from waystation.model.structure import Coder, S, Structure
+from waystation.model.name_cache import SentNames
+from waystation.model.structure import FIRST_MESSAGE_CODE, LAST_MESSAGE_CODE, Coder, N, S, Structure
 
 _COPY_LIMIT_BYTES: Final = 16384
 """A larger blob is not copied into the buffer, but goes to the socket or the disk as a piece of its own."""
 
+_BIT_BYTES: Final = 7
+"""A tight frame's bits precede its fields, so this much is set aside: enough for a dispatch. Spares do no harm."""
+_MAX_BIT_BYTES: Final = 32767
+_MAX_ASCII_BYTES: Final = 32767  # Java reads the length of an ASCII text as signed
+
 
 class Writer(Coder):
     def __init__(self) -> None:
-        self._buffer = BytesWriter()
-        self._large: list[tuple[int, bytes]] = []
+        self.cache: SentNames | None = None
+        self._buffer: Final = BytesWriter()
+        self._large: Final[list[tuple[int, bytes]]] = []
         self._large_bytes: i64 = 0
+        self._bits: i64 = 0
+        self._bit_count: i64 = 0
+        self._earlier_bits: Final[list[bytes]] = []
 
     def size(self) -> i64:
         return len(self._buffer) + self._large_bytes
@@ -45,18 +56,24 @@ class Writer(Coder):
         position = len(buffer)
         write_i32_be(buffer, 0)
         start = self.size()
-        self.structure(value)
+        if self.tight:
+            self._tight_structure(value)
+        else:
+            self.structure(value)
         size = self.size() - start
         for index in range(4):
             buffer[position + 3 - index] = u8((size >> (8 * index)) & 0xFF)
 
     def structure(self, value: Structure) -> None:
-        encoded = value.encoded()
+        encoded = None if self.tight or self.cache is not None else value.encoded()
         if encoded is not None:
             self._buffer.write(encoded)
-        else:
-            self._buffer.append(value.type_code())
-            value.walk(self)
+            return
+        code = value.type_code()
+        self._buffer.append(u8(code))
+        if self.tight and FIRST_MESSAGE_CODE <= code <= LAST_MESSAGE_CODE:
+            self.boolean(False)
+        value.walk(self)
 
     def raw(self, data: bytes) -> None:
         if len(data) > _COPY_LIMIT_BYTES:
@@ -66,11 +83,18 @@ class Writer(Coder):
             self._buffer.write(data)
 
     def boolean(self, value: bool) -> bool:
-        self._buffer.append(1 if value else 0)
+        bit: i64 = 1 if value else 0
+        if not self.tight:
+            self._buffer.append(u8(bit))
+            return value
+        if self._bit_count == 8 * _BIT_BYTES:
+            self._set_bits_aside()
+        self._bits |= bit << self._bit_count
+        self._bit_count += 1
         return value
 
     def int8(self, value: i64) -> i64:
-        self._buffer.append(value & 0xFF)
+        self._buffer.append(u8(value & 0xFF))
         return value
 
     def int32(self, value: i64) -> i64:
@@ -78,13 +102,23 @@ class Writer(Coder):
         return value
 
     def int64(self, value: i64) -> i64:
-        write_i64_be(self._buffer, value)
+        if not self.tight:
+            write_i64_be(self._buffer, value)
+        elif not self.boolean(value >> 16 != 0):
+            if self.boolean(value != 0):
+                write_u16_be(self._buffer, u16(value))
+        elif self.boolean(value >> 32 != 0):
+            write_i64_be(self._buffer, value)
+        else:
+            write_u32_be(self._buffer, u32(value))
         return value
 
     def text(self, value: str | None) -> str | None:
         self.boolean(value is not None)
         if value is not None:
             raw = encode_header(value)
+            if self.tight:
+                self.boolean(len(raw) == len(value) and len(raw) <= _MAX_ASCII_BYTES)
             write_u16_be(self._buffer, u16(len(raw)))
             self._buffer.write(raw)
         return value
@@ -107,12 +141,55 @@ class Writer(Coder):
         self.structure(value)
         return value
 
+    def cached(self, value: N | None, kind: type[N]) -> N | None:
+        cache = self.cache
+        if cache is None:
+            return self.optional(value, kind)
+        slot = cache.find(value)
+        new = self.boolean(slot < 0)
+        write_i16_be(self._buffer, i16(cache.assign(value) if new else slot))
+        return self.optional(value, kind) if new else value
+
     def array(self, values: tuple[S, ...], kind: type[S], null_if_empty: bool = True) -> tuple[S, ...]:
         if self.boolean(len(values) > 0 or not null_if_empty):
             write_i16_be(self._buffer, i16(len(values)))
             for value in values:
                 self.required(value, kind)
         return values
+
+    def _tight_structure(self, value: Structure) -> None:
+        buffer = self._buffer
+        buffer.append(u8(value.type_code()))
+        position, pieces = len(buffer), len(self._large)
+        write_i64_be(buffer, 0)
+        self._bits = self._bit_count = 0
+        value.walk(self)
+        if self._earlier_bits:
+            self._insert_bits(position, pieces)
+            return
+        buffer[position] = _BIT_BYTES
+        for index in range(_BIT_BYTES):
+            buffer[position + 1 + index] = u8((self._bits >> (8 * index)) & 0xFF)
+
+    def _set_bits_aside(self) -> None:
+        self._earlier_bits.append(int(self._bits).to_bytes(_BIT_BYTES, "little"))
+        self._bits = self._bit_count = 0
+
+    def _insert_bits(self, position: i64, pieces: i64) -> None:
+        """What does not fit in the bytes that were set aside follows them as a piece, so that no field has to move."""
+        self._set_bits_aside()
+        bits = b"".join(self._earlier_bits)
+        self._earlier_bits.clear()
+        if len(bits) > _MAX_BIT_BYTES:
+            self._buffer.truncate(position - 5)
+            self._large_bytes -= sum([len(blob) for _, blob in self._large[pieces:]])
+            del self._large[pieces:]
+            raise PeerError("a command for it has too many fields (set wireFormat.tightEncodingEnabled=false)")
+        whole = b"\x80" + len(bits).to_bytes(2, "big") + bits
+        for index in range(1 + _BIT_BYTES):
+            self._buffer[position + index] = whole[index]
+        self._large.insert(pieces, (int(position) + 1 + _BIT_BYTES, whole[1 + _BIT_BYTES :]))
+        self._large_bytes += len(whole) - 1 - _BIT_BYTES
 
 
 def encode(value: Structure) -> bytes:

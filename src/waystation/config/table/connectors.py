@@ -38,10 +38,12 @@ _WIRE_FORMAT: Final = {
     **honoured("wireFormat.maxFrameSize", v.size_or_none, "max_frame_bytes", "100 MiB if not given"),
     **honoured("wireFormat.maxInactivityDuration", v.at_least_zero, "max_inactivity_ms"),
     **honoured("wireFormat.maxInactivityDurationInitalDelay", v.at_least_zero, "initial_delay_ms"),
+    **honoured("wireFormat.tightEncodingEnabled", v.boolean, "tight"),
+    **honoured("wireFormat.cacheEnabled", v.boolean, "cache"),
     **without_effect(
-        "wireFormat.tightEncodingEnabled wireFormat.cacheEnabled wireFormat.cacheSize wireFormat.sizePrefixDisabled "
-        "wireFormat.stackTraceEnabled wireFormat.tcpNoDelayEnabled wireFormat.host wireFormat.includePlatformDetails",
-        "encoding is always loose and uncached",
+        "wireFormat.cacheSize wireFormat.sizePrefixDisabled wireFormat.stackTraceEnabled wireFormat.tcpNoDelayEnabled "
+        "wireFormat.host wireFormat.includePlatformDetails",
+        "the rest of the offer is fixed: a cache of 256 names, sized frames, and no stack traces",
     ),
     **unsupported("wireFormat.maxFrameSizeEnabled", "the frame size is always limited; raise maxFrameSize", "true"),
 }

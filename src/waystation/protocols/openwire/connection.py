@@ -92,6 +92,8 @@ class OpenWireConnection(Handler):
         """The held send that the channel is stalled for."""
         self._deferred: Command | None = None
         """A commit that came while sends of its transaction were held."""
+        self._acknowledger: Consumer | None = None
+        """The last consumer that acknowledged, and so most likely the next."""
         self._refusals = 0
         self._anonymous_commands = 0
         self._said_goodbye = False
@@ -197,7 +199,7 @@ class OpenWireConnection(Handler):
 
     def _send(self, client: Client, message: Message) -> None:
         message.size_as_sent = message.size()
-        message.excess_bytes = max(self._channel.frames.frame_bytes - message.size_as_sent, 0)
+        message.excess_bytes = max(self._channel.frames.command_bytes() - message.size_as_sent, 0)
         if message.response_required:
             self._channel.touch()  # so that its answer leaves before the dispatch: the producer is idle until then
         if client.send(message):
@@ -242,7 +244,9 @@ class OpenWireConnection(Handler):
     # Acknowledgements.
 
     def _acknowledge(self, client: Client, ack: MessageAck) -> None:
-        consumer = client.consumers.get(ack.consumer_id)
+        consumer = self._acknowledger
+        if consumer is None or consumer.closed or consumer.info.consumer_id is not ack.consumer_id:
+            consumer = self._acknowledger = client.consumers.get(ack.consumer_id)
         last, kind = ack.last, ack.ack_type
         if consumer is None or last is None:
             return

@@ -95,7 +95,7 @@ class Channel(Outlet):
             raise PeerError(f"expected a WireFormatInfo, found a {type(command).__name__}")
         agreed = self.format = self.format.agree(command)
         self.opened = True
-        self.frames.reader.version = self.writer.version = agreed.version
+        agreed.apply(self.frames.reader, self.writer)
         self.watch(agreed.max_inactivity_ms, agreed.max_inactivity_ms // 3, agreed.initial_delay_ms)
         self.handler.on_open()
 

@@ -6,7 +6,7 @@ The commands that pass once per message have a plain constructor, which compiles
 from dataclasses import dataclass
 from typing import Final
 
-from mypy_extensions import i64
+from mypy_extensions import i64, mypyc_attr
 
 from waystation.model.destination import Destination
 from waystation.model.errors import PeerError
@@ -45,7 +45,7 @@ RECOVER: Final = 5
 FORGET: Final = 6
 END: Final = 7
 
-_MAGIC: Final = 0x4163746976654D51  # "ActiveMQ"
+_MAGIC: Final = (0x41637469, 0x76654D51)  # "ActiveMQ"
 
 
 @dataclass
@@ -57,7 +57,7 @@ class WireFormatInfo(Structure):
         return 1
 
     def walk(self, coder: Coder) -> None:
-        if coder.int64(_MAGIC) != _MAGIC:
+        if coder.int32(_MAGIC[0]) != _MAGIC[0] or coder.int32(_MAGIC[1]) != _MAGIC[1]:
             raise PeerError("the peer does not speak OpenWire")
         self.version = coder.int32(self.version)
         self.encoded_properties = coder.blob(self.encoded_properties)
@@ -72,7 +72,7 @@ class SessionInfo(Command):
 
     def walk(self, coder: Coder) -> None:
         super().walk(coder)
-        self.session_id = coder.required(self.session_id, SessionId)
+        self.session_id = coder.cached_id(self.session_id, SessionId)
 
 
 @dataclass
@@ -86,8 +86,8 @@ class TransactionInfo(Command):
 
     def walk(self, coder: Coder) -> None:
         super().walk(coder)
-        self.connection_id = coder.optional(self.connection_id, ConnectionId)
-        self.transaction_id = coder.optional(self.transaction_id, TransactionId)
+        self.connection_id = coder.cached(self.connection_id, ConnectionId)
+        self.transaction_id = coder.cached(self.transaction_id, TransactionId)
         self.operation = coder.int8(self.operation)
 
 
@@ -223,14 +223,15 @@ class MessagePull(Command):
 
     def walk(self, coder: Coder) -> None:
         super().walk(coder)
-        self.consumer_id = coder.required(self.consumer_id, ConsumerId)
-        self.destination = coder.optional(self.destination, Destination)
+        self.consumer_id = coder.cached_id(self.consumer_id, ConsumerId)
+        self.destination = coder.cached(self.destination, Destination)
         self.timeout_ms = coder.int64(self.timeout_ms)
         if coder.version >= 3:
             self.correlation_id = coder.text(self.correlation_id)
             self.message_id = coder.optional(self.message_id, MessageId)
 
 
+@mypyc_attr(acyclic=True, free_list_len=1)
 class MessageDispatch(Command):
     """With no message, it ends a browse or a pull."""
 
@@ -251,12 +252,13 @@ class MessageDispatch(Command):
 
     def walk(self, coder: Coder) -> None:
         super().walk(coder)
-        self.consumer_id = coder.required(self.consumer_id, ConsumerId)
-        self.destination = coder.optional(self.destination, Destination)
+        self.consumer_id = coder.cached_id(self.consumer_id, ConsumerId)
+        self.destination = coder.cached(self.destination, Destination)
         self.message = coder.optional(self.message, Message)
         self.redelivery_counter = coder.int32(self.redelivery_counter)
 
 
+@mypyc_attr(acyclic=True, free_list_len=1)
 class MessageAck(Command):
     """Covers `first` to `last` in dispatch order; with no `first`, from the oldest."""
 
@@ -285,9 +287,9 @@ class MessageAck(Command):
 
     def walk(self, coder: Coder) -> None:
         super().walk(coder)
-        self.destination = coder.optional(self.destination, Destination)
-        self.transaction_id = coder.optional(self.transaction_id, TransactionId)
-        self.consumer_id = coder.required(self.consumer_id, ConsumerId)
+        self.destination = coder.cached(self.destination, Destination)
+        self.transaction_id = coder.cached(self.transaction_id, TransactionId)
+        self.consumer_id = coder.cached_id(self.consumer_id, ConsumerId)
         self.ack_type = coder.int8(self.ack_type)
         self.first = coder.optional(self.first, MessageId)
         self.last = coder.optional(self.last, MessageId)

@@ -20,8 +20,7 @@ class FrameReader:
     def __init__(self) -> None:
         self.reader = Reader(COMMANDS)
         self.max_frame_bytes: i64 = OPENING_FRAME_BYTES
-        self.frame_bytes: i64 = 0
-        """The size of the last command."""
+        self._frame_bytes: i64 = 0
         self._data = b""
         self._at: i64 = 0
         self._pieces: list[bytes | memoryview] = []  # the start of a frame whose end has not come
@@ -35,6 +34,10 @@ class FrameReader:
     def unread_bytes(self) -> i64:
         return len(self._data) - self._at
 
+    def command_bytes(self) -> i64:
+        """The size of the last command, with the names that it only referred to."""
+        return self._frame_bytes + self.reader.recalled_bytes
+
     def next(self) -> Structure | None:
         """The next whole command, if there is one."""
         if self._missing == 0:
@@ -45,7 +48,7 @@ class FrameReader:
             size = i64(read_i32_be(data, self._at))
             if not 0 < size <= self.max_frame_bytes:
                 raise PeerError(self._complain(size))
-            self.frame_bytes = size
+            self._frame_bytes = size
             if start + size <= len(data):
                 self._at = start + size
                 return self.reader.read(data, start, self._at)

@@ -1,21 +1,26 @@
 """The opening exchange of `WireFormatInfo`, and the keep-alive rule that it settles.
 
-Tight encoding, the marshalling cache, stack traces and frames without a size each need both ends to agree. We offer
-none of them, so one codec serves every peer.
+Tight encoding, the marshalling cache, stack traces and frames without a size each need both ends to agree. A broker
+offers the first two, which save a Java client a copy of each body and the decoding of each id.
 """
 
 from dataclasses import dataclass, field
 from typing import Final
 
 from waystation.model.errors import PeerError
+from waystation.model.name_cache import SLOTS, UNSTATED_SLOTS, HeardNames, SentNames
 from waystation.model.properties import LONG, Typed, decode_map, encode_map
+from waystation.model.reader import Reader
 from waystation.model.settings.transport import WireFormatSettings
 from waystation.model.structure import NEWEST_VERSION
 from waystation.model.version import PRODUCT, VERSION
+from waystation.model.writer import Writer
 from waystation.wire.openwire.commands import WireFormatInfo
 
 OLDEST_VERSION: Final = 1
 DEFAULT_MAX_FRAME_BYTES: Final = 100 << 20
+
+_FEWEST_SLOTS: Final = 2  # one for null, and one for a name
 
 
 @dataclass
@@ -28,12 +33,15 @@ class WireFormat:
     initial_delay_ms: int = 10_000
     extras: dict[str, object] = field(default_factory=dict)
     """Further properties: in an offer our own, in an agreement all of the peer's."""
+    tight: bool = False
+    cache_slots: int = 0
+    """0 for no marshalling cache."""
 
     def offer(self) -> WireFormatInfo:
         properties: dict[str, object] = {
-            "TightEncodingEnabled": False,
-            "CacheEnabled": False,
-            "CacheSize": 0,
+            "TightEncodingEnabled": self.tight,
+            "CacheEnabled": self.cache_slots > 0,
+            "CacheSize": self.cache_slots,
             "StackTraceEnabled": False,
             "SizePrefixDisabled": False,
             "TcpNoDelayEnabled": True,
@@ -58,12 +66,35 @@ class WireFormat:
             min(self.max_inactivity_ms, _amount(properties, "MaxInactivityDuration")),
             min(self.initial_delay_ms, _amount(properties, "MaxInactivityDurationInitalDelay")),
             properties,
+            self.tight and properties.get("TightEncodingEnabled") is True,
+            self._agree_on_cache(properties),
         )
+
+    def apply(self, reader: Reader, writer: Writer) -> None:
+        """Makes both directions of a connection follow this agreement."""
+        reader.version = writer.version = self.version
+        reader.tight = writer.tight = self.tight
+        if self.cache_slots:
+            reader.cache, writer.cache = HeardNames(self.cache_slots), SentNames(self.cache_slots)
+
+    def _agree_on_cache(self, theirs: dict[str, object]) -> int:
+        if not self.cache_slots or theirs.get("CacheEnabled") is not True:
+            return 0
+        slots = min(self.cache_slots, _amount(theirs, "CacheSize")) or UNSTATED_SLOTS
+        if slots < _FEWEST_SLOTS:
+            raise PeerError(f"a marshalling cache of {slots} is too small (wireFormat.cacheSize)")
+        return slots
 
 
 def offer_of(settings: WireFormatSettings, extras: dict[str, object]) -> WireFormat:
     return WireFormat(
-        settings.version, settings.max_frame_bytes, settings.max_inactivity_ms, settings.initial_delay_ms, extras
+        settings.version,
+        settings.max_frame_bytes,
+        settings.max_inactivity_ms,
+        settings.initial_delay_ms,
+        extras,
+        settings.tight,
+        SLOTS if settings.cache else 0,
     )
 
 

@@ -1,0 +1,81 @@
+"""OpenWire's marshalling cache: each end sends an id or a destination once, and from then on the number of its slot.
+
+The sender alone chooses the slots, so the two directions of a connection share nothing.
+"""
+
+from typing import Final
+
+from librt.vecs import append, vec
+from mypy_extensions import i64
+
+from waystation.model.errors import PeerError
+from waystation.model.structure import Name
+
+SLOTS: Final = 256
+"""What we offer. Transaction ids soon fill every slot, so ActiveMQ's 1024 would cost four times the memory."""
+UNSTATED_SLOTS: Final = 16383
+"""What ActiveMQ uses if either end states no size."""
+
+MAX_HEARD_BYTES: Final = 4 << 20
+
+_MAX_SENT_NAME_BYTES: Final = 1024
+_NO_SLOT: Final = -1
+
+
+class HeardNames:
+    def __init__(self, slots: i64) -> None:
+        self._slots = slots
+        self._names = vec[Name | None]()
+        self._bytes: i64 = 0
+
+    def keep(self, slot: i64, name: Name | None) -> None:
+        if slot == _NO_SLOT:  # the peer's cache was full
+            return
+        if not 0 <= slot < self._slots:
+            raise PeerError(f"it uses slot {slot} of a marshalling cache of {self._slots}")
+        while slot >= len(self._names):
+            self._names = append(self._names, None)
+        self._bytes += _size(name) - _size(self._names[slot])
+        if self._bytes > MAX_HEARD_BYTES:
+            raise PeerError(
+                f"the names in its marshalling cache take more than {MAX_HEARD_BYTES} bytes"
+                " (set wireFormat.cacheEnabled=false)"
+            )
+        self._names[slot] = name
+
+    def recall(self, slot: i64) -> Name | None:
+        if not 0 <= slot < len(self._names):
+            raise PeerError(f"it refers to slot {slot} of its marshalling cache, which it has not filled")
+        return self._names[slot]
+
+
+class SentNames:
+    """A null takes a slot too. It is the commonest value, so it keeps the first."""
+
+    def __init__(self, slots: i64) -> None:
+        self._slots = min(slots, SLOTS)
+        self._by_name: Final[dict[bytes, int]] = {}
+        self._has_null = False
+
+    def find(self, name: Name | None) -> i64:
+        """Below 0 if the peer does not have it."""
+        if name is None:
+            return 0 if self._has_null else _NO_SLOT
+        slot = self._by_name.get(name.raw)
+        return _NO_SLOT if slot is None else slot
+
+    def assign(self, name: Name | None) -> i64:
+        """When all slots are taken it starts again, which costs a busy name one repeat in hundreds of new ones."""
+        if name is None:
+            self._has_null = True
+            return 0
+        if len(self._by_name) + 1 >= self._slots:
+            self._by_name.clear()
+        slot = len(self._by_name) + 1
+        if len(name.raw) <= _MAX_SENT_NAME_BYTES:
+            self._by_name[name.raw] = slot
+        return slot
+
+
+def _size(name: Name | None) -> i64:
+    return 0 if name is None else len(name.raw)

@@ -1,0 +1,203 @@
+"""The tight encoding and the marshalling cache, each way between the codec and Java's."""
+
+import struct
+
+import pytest
+
+from tests.support.jms import java
+from tests.wire.test_openwire import VERSIONS, Maker, framed, unframed
+from waystation.model import ids, infos
+from waystation.model.destination import queue
+from waystation.model.errors import PeerError
+from waystation.model.message import Message
+from waystation.model.name_cache import MAX_HEARD_BYTES, SLOTS, UNSTATED_SLOTS
+from waystation.model.properties import encode_map
+from waystation.model.reader import MAX_MESSAGE_MEMBERS
+from waystation.model.settings.transport import WireFormatSettings
+from waystation.model.writer import Writer
+from waystation.wire.openwire.commands import (
+    BrokerSubscriptionInfo,
+    KeepAliveInfo,
+    MessageDispatch,
+    MessagePull,
+    TransactionInfo,
+    WireFormatInfo,
+)
+from waystation.wire.openwire.framing import FrameReader
+from waystation.wire.openwire.negotiation import WireFormat, offer_of
+
+ENCODINGS = pytest.mark.parametrize(
+    ("tight", "slots"), [(True, 0), (False, SLOTS), (True, SLOTS)], ids=["tight", "cached", "both"]
+)
+
+
+class Codec:
+    """One end of a connection."""
+
+    def __init__(self, tight=True, slots=SLOTS, version=12):
+        self.frames, self.writer = FrameReader(), Writer()
+        self.frames.max_frame_bytes = 1 << 24
+        WireFormat(version, tight=tight, cache_slots=slots).apply(self.frames.reader, self.writer)
+
+    def write(self, *commands):
+        for command in commands:
+            self.writer.frame(command)
+        size, data = self.writer.size(), b"".join(self.writer.take())
+        assert len(data) == size
+        return data
+
+    def read(self, data):
+        self.frames.feed(data)
+        return list(iter(self.frames.next, None))
+
+    def pass_on(self, *commands):
+        return self.read(self.write(*commands))
+
+
+class JavaCodec:
+    def __init__(self, tight, slots, version=12):
+        factory = java("org.apache.activemq.openwire.OpenWireFormatFactory")()
+        self._format = factory.createWireFormat()
+        offer = framed(WireFormat(version, tight=tight, cache_slots=slots).offer())
+        self._format.renegotiateWireFormat(self.read(offer))
+
+    def read(self, frame):
+        return self._format.unmarshal(java("org.apache.activemq.util.ByteSequence")(frame))
+
+    def write(self, command):
+        written = self._format.marshal(command)
+        return bytes(written.getData())[: written.getLength()]
+
+
+def with_repeats(maker, version):
+    """Enough names to go round the cache several times, many of which come again while they are in it."""
+    commands = maker.commands(version, 6)
+    return [each for at, command in enumerate(commands) for each in (command, commands[at // 2], command)]
+
+
+@ENCODINGS
+@pytest.mark.parametrize("version", VERSIONS)
+def test_java_and_the_codec_read_each_other(version, tight, slots):
+    ours, theirs, loose = Codec(tight, slots, version), JavaCodec(tight, slots, version), JavaCodec(False, 0, version)
+    for command in with_repeats(Maker(version), version):
+        expected = framed(command, version)
+        assert loose.write(theirs.read(ours.write(command))) == expected, type(command)
+        (decoded,) = ours.read(theirs.write(loose.read(expected)))
+        assert framed(decoded, version) == expected, type(command)
+
+
+@pytest.mark.parametrize("number", [0, 1, 0x8000, 0xFFFF, 0x10000, 1 << 31, (1 << 32) - 1, 1 << 32, -1, -(1 << 63)])
+def test_long_of_each_width_is_the_same_to_java(number):
+    ours, theirs = Codec(), JavaCodec(True, SLOTS)
+    read = theirs.read(ours.write(MessagePull(ids.NO_CONSUMER, None, number)))
+    assert read.getTimeout() == number
+    assert ours.read(theirs.write(read))[0].timeout_ms == number
+
+
+def test_ids_that_differ_only_in_their_bits_stay_apart():
+    names = [ids.ConsumerId("c", 0, 7), ids.ConsumerId("c", 7, 0), ids.ConsumerId("c", 0, 7)]
+    assert [each.consumer_id for each in Codec(slots=0).pass_on(*map(MessagePull, names))] == names
+
+
+@pytest.mark.parametrize("length", [32_767, 32_768, 65_535])
+def test_java_reads_a_text_that_is_longer_than_it_would_write(length):
+    message = Message()
+    message.correlation_id = "x" * length
+    assert JavaCodec(True, SLOTS).read(Codec().write(message)).getCorrelationId() == "x" * length
+
+
+@pytest.mark.parametrize("brokers", [3, 4, 5, 150, 700, MAX_MESSAGE_MEMBERS])
+def test_frame_with_many_bits_is_whole_among_large_bodies(brokers):
+    message = Message()
+    message.content, message.broker_path = bytes(range(256)) * 100, (ids.BrokerId("b"),) * brokers
+    dispatch, theirs = MessageDispatch(ids.NO_CONSUMER, queue("a"), message), JavaCodec(True, 0)
+    assert [framed(each) for each in Codec().pass_on(dispatch, dispatch)] == [framed(dispatch)] * 2
+    (returned,) = Codec(slots=0).read(theirs.write(theirs.read(Codec(slots=0).write(dispatch))))
+    assert framed(returned) == framed(dispatch)
+
+
+def test_message_is_refused_if_it_could_not_be_passed_on_tightly():
+    peer = infos.BrokerInfo(ids.BrokerId("b"), "url", name="n", upload_url="u", network_properties="p")
+    message = Message()
+    message.data_structure = infos.BrokerInfo(peers=(peer,) * MAX_MESSAGE_MEMBERS)
+    assert len(Codec().pass_on(*unframed(framed(message)))) == 1
+    message.cluster = (ids.BrokerId("b"),)
+    with pytest.raises(PeerError, match=f"more than {MAX_MESSAGE_MEMBERS} members"):
+        unframed(framed(message))
+
+
+def test_command_with_too_many_fields_names_the_remedy_and_leaves_no_half_frame():
+    codec = Codec()
+    codec.writer.frame(KeepAliveInfo())
+    with pytest.raises(PeerError, match="tightEncodingEnabled=false"):
+        codec.write(BrokerSubscriptionInfo(subscriptions=(infos.ConsumerInfo(),) * 32_767))
+    assert [type(each) for each in codec.pass_on()] == [KeepAliveInfo]
+
+
+def test_name_that_comes_from_the_cache_counts_toward_the_size_of_its_command():
+    codec, pull = Codec(), MessagePull(ids.ConsumerId("c" * 900, 1, 1))
+    codec.pass_on(pull)
+    again = codec.write(pull)
+    codec.read(again)
+    assert len(again) < 50
+    assert codec.frames.command_bytes() > 900
+
+
+def test_peer_cannot_refer_to_a_slot_that_it_has_not_filled_or_that_is_not_there():
+    sender, pull = Codec(), MessagePull(ids.ConsumerId("c", 1, 1))
+    first, second = sender.write(pull), sender.write(pull)
+    with pytest.raises(PeerError, match=r"slot 1 .* not filled"):
+        Codec().read(second)
+    with pytest.raises(PeerError, match="slot 1 of a marshalling cache of 1"):
+        Codec(slots=1).read(first)
+
+
+def test_names_that_a_peer_keeps_in_the_cache_are_limited_in_size():
+    ours, theirs, loose = Codec(False), JavaCodec(False, SLOTS), JavaCodec(False, 0)
+    count = MAX_HEARD_BYTES // 60_000 + 1
+    pulls = [loose.read(framed(MessagePull(ids.ConsumerId("c" * 60_000, 1, number)))) for number in range(count)]
+    assert len(ours.read(b"".join(map(theirs.write, pulls[:-1])))) == count - 1
+    with pytest.raises(PeerError, match="cacheEnabled=false"):
+        ours.read(theirs.write(pulls[-1]))
+
+
+def test_transaction_ids_cannot_be_nested_without_end():
+    start = framed(TransactionInfo())[4:10] + b"\x01\0\0\0"
+    body = start + (b"\x01\0\x01\x01" + bytes([ids.LOCAL_TRANSACTION_ID]) + bytes(8)) * 100_000
+    with pytest.raises(PeerError, match="nested"):
+        Codec(False).read(struct.pack(">i", len(body)) + body)
+
+
+@ENCODINGS
+def test_mangled_frame_is_the_peer_s_fault_or_can_be_passed_on(tight, slots):
+    maker, outcomes = Maker(tight + slots), set()
+    for command in maker.commands(12, 3):
+        frame = Codec(tight, slots).write(command)[4:]
+        for _ in range(25):
+            mangled, at = bytearray(frame), maker.random.randrange(min(len(frame), 300))
+            mangled[at : at + maker.random.choice([0, 1, 1, 1, 9])] = [
+                maker.random.choice([0, 1, 128, 192, 255, at % 128])
+            ]
+            try:
+                (decoded,) = Codec(tight, slots).read(struct.pack(">i", len(mangled)) + mangled)
+            except PeerError:
+                outcomes.add("refused")
+            else:
+                outcomes.add("decoded")
+                assert framed(Codec(tight, slots).pass_on(decoded)[0]) == framed(decoded)
+    assert outcomes == {"refused", "decoded"}
+
+
+@pytest.mark.parametrize(
+    ("settings", "theirs", "agreed"),
+    [
+        ({}, {"TightEncodingEnabled": True, "CacheEnabled": True, "CacheSize": 1024}, (True, SLOTS)),
+        ({}, {"CacheEnabled": True, "CacheSize": 120}, (False, 120)),
+        ({}, {"CacheEnabled": True}, (False, UNSTATED_SLOTS)),
+        ({}, {"TightEncodingEnabled": True, "CacheEnabled": False, "CacheSize": 1024}, (True, 0)),
+        ({"tight": False, "cache": False}, {"TightEncodingEnabled": True, "CacheEnabled": True}, (False, 0)),
+    ],
+)
+def test_encoding_is_used_only_if_both_ends_offer_it(settings, theirs, agreed):
+    result = offer_of(WireFormatSettings(**settings), {}).agree(WireFormatInfo(12, encode_map(theirs)))
+    assert (result.tight, result.cache_slots) == agreed
