@@ -27,6 +27,8 @@ class Clock:
         self.ticks_ms = ticks_ms
         """Steady, for timers."""
         self._timers: list[tuple[int, int, Timer]] = []
+        self.rescheduled = False
+        """Timers have been made or run since the host last cleared this."""
         self._made = 0
         self._cancelled = 0
 
@@ -38,6 +40,7 @@ class Clock:
         """A delay of 0 means the next turn, after other connections have had theirs."""
         timer = Timer(self, callback)
         self._made += 1
+        self.rescheduled = True
         heapq.heappush(self._timers, (int(self.ticks_ms) + max(delay_ms, 0), self._made, timer))
         return timer
 
@@ -46,6 +49,7 @@ class Clock:
 
     def run_due(self) -> None:
         made = self._made
+        self.rescheduled = True
         while self._timers and self._timers[0][0] <= int(self.ticks_ms) and self._timers[0][1] <= made:
             timer = heapq.heappop(self._timers)[2]
             callback, timer.callback = timer.callback, None

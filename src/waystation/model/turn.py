@@ -19,6 +19,12 @@ from waystation.model.writer import Writer
 LAZY_SYNC_MS: Final = 1000
 """How long a write that nobody waits for, such as an acknowledgement, may stay unsynced."""
 
+LAZY_WRITE_MS: Final = 5
+"""For this long after a sync another is likely, so acknowledgements wait for it and need no write of their own."""
+
+CORKED_BYTES: Final = 64 << 10
+"""Output that has gathered to this size leaves at once: it has enough company."""
+
 DISPATCH_BUFFER_BYTES: Final = 1 << 20
 """No further message is dispatched to a connection that has this much to send."""
 
@@ -67,14 +73,14 @@ class Turn:
     """`wake` asks the host to call `finish` soon. The host also does so after each event that it passes in."""
 
     def __init__(self, clock: Clock, store: Store, wake: Callable[[], None]) -> None:
-        self.clock = clock
-        self.store = store
+        self.clock: Final = clock
+        self.store: Final = store
         self.written_batch: i64 = 0
         """The last batch with any write."""
         self.vital_batch: i64 = 0
         """The last batch with a write that a persistent message must not overtake."""
         self._wake = wake
-        self._jobs: list[Job] = []
+        self._jobs: Final[list[Job]] = []
         self._jobs_done: i64 = 0
         self._outlets: list[Outlet] = []
         self._wanted_batch: i64 = 0
@@ -82,6 +88,8 @@ class Turn:
         self._flushing = False
         self._on_durable = self._durable
         self._lazy_sync = Alarm(clock, self._want_all)
+        self._lazy_write = Alarm(clock, wake)
+        self._lazy_until_ms: i64 = 0
 
     def soon(self, job: Job) -> None:
         if not job.scheduled:
@@ -100,20 +108,27 @@ class Turn:
     def enlist(self, outlet: "Outlet") -> None:
         self._outlets.append(outlet)
 
+    def load(self) -> i64:
+        """How many things `finish` has to do."""
+        commits = self._wanted_batch > self._syncing_batch or self._write_is_due()
+        return len(self._jobs) + len(self._outlets) + (1 if commits else 0)
+
     def finish(self) -> None:
         while self._jobs_done < len(self._jobs):  # counted, so that a job that fails takes no other with it
             job = self._jobs[self._jobs_done]
             self._jobs_done += 1
             job.scheduled = False
             job.run()
-        self._jobs.clear()
-        self._jobs_done = 0
+        if self._jobs_done:
+            self._jobs.clear()
+            self._jobs_done = 0
         store = self.store
         sync = self._wanted_batch > self._syncing_batch
         if sync:
-            self._send()  # what needs no sync does not wait for one
+            self._send_early()
             self._syncing_batch = self.written_batch
-        if sync or self.written_batch == store.open_batch:
+            self._lazy_until_ms = self.clock.ticks_ms + LAZY_WRITE_MS
+        if sync or self._write_is_due():
             self._flushing = True
             store.flush(sync, self._on_durable)
             self._flushing = False
@@ -122,6 +137,22 @@ class Turn:
         self._send()
         if self._jobs:
             self._wake()
+
+    def _write_is_due(self) -> bool:
+        """If it is put off, an alarm is set for when it will be."""
+        if self.written_batch != self.store.open_batch:
+            return False
+        wait_ms = self._lazy_until_ms - self.clock.ticks_ms
+        if wait_ms <= 0 or self.vital_batch == self.written_batch:
+            return True
+        self._lazy_write.set(wait_ms)
+        return False
+
+    def _send_early(self) -> None:
+        """What needs no sync does not wait for one."""
+        for outlet in self._outlets:
+            if outlet.barrier <= self.store.durable_batch:
+                outlet.write_out(self.store.durable_batch)
 
     def _send(self) -> None:
         if self._outlets:
@@ -141,7 +172,7 @@ class Outlet(Job):
     """One connection's ends: what a protocol writes waits here for the end of the turn, and for the store."""
 
     def __init__(self, turn: Turn, transport: Transport) -> None:
-        self.turn = turn
+        self.turn: Final = turn
         self.transport = transport
         self.closed = False
         self.stalled = False
@@ -150,7 +181,10 @@ class Outlet(Job):
         self.last_write_ms = turn.clock.ticks_ms
         self.writer = Writer()
         self._enlisted = False
-        self._barrier: i64 = 0
+        self._corked = False
+        self._urgent = False
+        self.barrier: i64 = 0
+        """The batch that its latest output waits for."""
         self._held: deque[tuple[int, int, list[bytes]]] = deque()
         self._held_bytes: i64 = 0
         self._blocked = False
@@ -210,9 +244,18 @@ class Outlet(Job):
 
     def hold(self, batch: i64) -> None:
         """This turn's output, and all that follows it, waits until `batch` is durable."""
-        if batch > self._barrier and batch > self.turn.store.durable_batch:
-            self._barrier = batch
+        if batch > self.barrier and batch > self.turn.store.durable_batch:
+            self.barrier = batch
             self.turn.want(batch)
+
+    def cork(self) -> None:
+        """Output gathers from now on, until `uncork`."""
+        self._corked = True
+
+    def uncork(self) -> None:
+        """All that is written up to the end of this turn leaves then, even if `cork` is called again meanwhile."""
+        self._urgent = True
+        self.touch()
 
     def has_room(self) -> bool:
         if self.closed or self._congested():
@@ -236,17 +279,24 @@ class Outlet(Job):
 
     # What the turn calls.
 
-    def send(self, durable_batch: i64) -> None:
-        self._enlisted = False
+    def write_out(self, durable_batch: i64) -> None:
         size = self.writer.size()
-        if self._held or self._barrier > durable_batch:
+        if self._urgent or size >= CORKED_BYTES or self.closed:
+            self._corked = self._urgent = False
+        elif self._corked:
+            size = 0
+        if self._held_bytes or self.barrier > durable_batch:
             if size:
-                self._held.append((int(self._barrier), int(size), self.writer.take()))
+                self._held.append((int(self.barrier), int(size), self.writer.take()))
                 self._held_bytes += size
             self._send_held(durable_batch)
         elif size:
             self._write(self.writer.take(), size)
-        if self._held:
+
+    def send(self, durable_batch: i64) -> None:
+        self._enlisted = False
+        self.write_out(durable_batch)
+        if self._held_bytes:
             self.touch()
         elif self.closed and not self._hung_up:
             self._hung_up = True
@@ -261,7 +311,7 @@ class Outlet(Job):
             self.on_room()
 
     def _send_held(self, durable_batch: i64) -> None:
-        while self._held and self._held[0][0] <= int(durable_batch):
+        while self._held_bytes and self._held[0][0] <= int(durable_batch):
             _, size, pieces = self._held.popleft()
             self._held_bytes -= size
             self._write(pieces, size)

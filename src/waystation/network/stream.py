@@ -68,6 +68,11 @@ class Stream(Taker):
         allowed = self.unconfirmed < self._limit and self.throttle.unconfirmed < self.throttle.limit
         return allowed and self.outstanding < self.window and self.link.has_room(self)
 
+    def is_half_empty(self) -> bool:
+        """So it can go on for a good while without word from the far end."""
+        limit = min(self._limit, self.throttle.limit)
+        return self.outstanding < self.window // 2 and self.unconfirmed < limit // 2
+
     def accepts(self, entry: Entry, message: Message) -> bool:
         if entry.size <= self._largest_bytes:
             return True

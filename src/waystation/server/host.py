@@ -2,9 +2,12 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Callable
-from time import monotonic_ns, time_ns
 from typing import Final, TypeVar
+
+from librt.time import time as wall_time_s
+from mypy_extensions import i64
 
 from waystation.model.clock import Clock
 from waystation.model.errors import StoreError
@@ -15,16 +18,33 @@ log: Final = logging.getLogger("waystation.server")
 
 T = TypeVar("T")
 
+_LONE_TURNS: Final = 32
+"""After this many turns of one read each, a turn ends inside its read.
+
+Two in this many still wait and look for company: one alone might always be the last of the sockets that are ready.
+"""
+
+_steady_time_s: Final = time.monotonic
+
+
+def _now_ms() -> i64:
+    return int(wall_time_s() * 1000)
+
+
+def _ticks_ms() -> i64:
+    return int(_steady_time_s() * 1000)
+
 
 class Host:
     def __init__(self, store: Store, on_failure: Callable[[StoreError], None]) -> None:
         self.loop = asyncio.get_running_loop()
-        self.clock = Clock(time_ns() // 1_000_000, monotonic_ns() // 1_000_000)
-        self.turn = Turn(self.clock, store, self._wake)
+        self.clock: Final = Clock(_now_ms(), _ticks_ms())
+        self.turn: Final = Turn(self.clock, store, self._wake)
         self.halted = False
         """Once set, nothing more reaches the broker, and so nothing more is confirmed."""
         self._on_failure = on_failure
         self._finishing = False
+        self._lone_turns: i64 = 0
         # Bound once: looking these up is a noticeable part of a turn that has one message.
         self._call_soon = self.loop.call_soon
         self._finish_turn = self._finish
@@ -51,7 +71,9 @@ class Host:
     def receive(self, outlet: Outlet, data: bytes) -> None:
         if self.halted:
             return
-        self._wake()
+        if not self._finishing:
+            self.clock.advance(_now_ms(), _ticks_ms())
+        load = self.turn.load()
         try:
             outlet.receive(data)
         except StoreError as error:
@@ -59,6 +81,13 @@ class Host:
         except Exception:
             log.exception("a fault of Waystation's own ends the connection with %s", outlet.transport.peer)
             self._guard(lambda: outlet.close("of a fault in the broker"))
+        if self._finishing:
+            if self.turn.load() > load:
+                self._lone_turns = 0
+        elif self.turn.load():
+            self._end_turn()
+        else:
+            self._set_timer()
 
     async def durable(self) -> None:
         """Returns when all that has been written so far is synced. Raises StoreError if it never will be."""
@@ -78,23 +107,43 @@ class Host:
             self._timer.cancel()
 
     def _wake(self) -> None:
-        """The turn ends after every socket that is ready now has been read, so they share one commit."""
         if not self._finishing:
-            self._finishing = True
-            self.clock.advance(time_ns() // 1_000_000, monotonic_ns() // 1_000_000)
-            self._call_soon(self._finish_turn)
+            self.clock.advance(_now_ms(), _ticks_ms())
+            self._finish_soon()
+
+    def _end_turn(self) -> None:
+        """The loop does not say whether other sockets are ready, and waiting to see is dear in a small turn."""
+        self._lone_turns += 1
+        if self._lone_turns > _LONE_TURNS and self._lone_turns % _LONE_TURNS > 1:
+            self._finish()
+        else:
+            self._finish_soon()
+
+    def _finish_soon(self) -> None:
+        """After every socket that is ready now has been read, so that they share one commit."""
+        self._finishing = True
+        self._call_soon(self._finish_turn)
 
     def _finish(self) -> None:
         self._finishing = False
         if self.halted:
             return
-        self._guard(self.turn.finish)
+        try:
+            self.turn.finish()
+        except Exception as error:
+            self._survive(error)
+        self._set_timer()
+
+    def _set_timer(self) -> None:
+        if not self.clock.rescheduled:
+            return
+        self.clock.rescheduled = False
         due_ms = self.clock.next_due_ms()
         if due_ms is not None and (self._timer_due_ms is None or due_ms < self._timer_due_ms) and not self.halted:
             if self._timer is not None:
                 self._timer.cancel()
             self._timer_due_ms = due_ms
-            self._timer = self.loop.call_later(max(due_ms - monotonic_ns() // 1_000_000, 0) / 1000, self._fire)
+            self._timer = self.loop.call_later(max(due_ms - _ticks_ms(), 0) / 1000, self._fire)
 
     def _fire(self) -> None:
         self._timer = self._timer_due_ms = None
@@ -103,8 +152,12 @@ class Host:
     def _guard(self, event: Callable[[], object]) -> None:
         try:
             event()
-        except StoreError as error:
+        except Exception as error:
+            self._survive(error)
+
+    def _survive(self, error: Exception) -> None:
+        if isinstance(error, StoreError):
             self.fail(error)
-        except Exception:
-            log.exception("a fault of Waystation's own")
+        else:
+            log.error("a fault of Waystation's own", exc_info=error)
             self._wake()

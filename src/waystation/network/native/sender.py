@@ -12,16 +12,18 @@ from waystation.model.message import Message
 from waystation.network.bridge import Bridge
 from waystation.network.handover import forwarded
 from waystation.network.native.commands import Confirm, Settled, StreamEnd, StreamStart, Transfer
+from waystation.network.native.pacing import Pacing
 from waystation.network.stream import ON_DEMAND, TO_DURABLE, Stream
 from waystation.wire.openwire.channel import Channel
 
 
 class Flight:
-    def __init__(self, stream: Stream, entry: Entry, sequence: i64, persistent: bool) -> None:
+    def __init__(self, stream: Stream, entry: Entry, sequence: i64, persistent: bool, batch: i64) -> None:
         self.stream = stream
         self.entry = entry
         self.sequence = sequence
         self.persistent = persistent
+        self.batch = batch
 
 
 class Sender:
@@ -29,6 +31,7 @@ class Sender:
         self._bridge = bridge
         self._channel = channel
         self._turn = channel.turn
+        self._pacing = Pacing(channel)
         self._flights: deque[Flight] = deque()
         self._confirmed: i64 = 0
         self._streams: dict[int, Stream] = {}
@@ -48,7 +51,9 @@ class Sender:
             self._channel.hold(self._turn.vital_batch)
         if stream.mode == ON_DEMAND:
             stream.outstanding += 1
-        self._flights.append(Flight(stream, entry, sequence, message.persistent))
+        batch = self._turn.store.open_batch
+        self._flights.append(Flight(stream, entry, sequence, message.persistent, batch))
+        self._pacing.note_transfer(stream, message, sequence, self._flights[0].batch < batch)
         roomy = stream.outstanding < stream.window // 2
         self._channel.write(Transfer(stream.number, sequence, replayed, stream.throttle.retrying, message, roomy=roomy))
         stream.throttle.retrying = False
