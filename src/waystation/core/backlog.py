@@ -7,6 +7,7 @@ Removed messages are swept out when they make up half a lane, which keeps every 
 
 from typing import Final
 
+from librt.vecs import vec
 from mypy_extensions import i64
 
 from waystation.core.entry import GONE, READY, Entry
@@ -38,20 +39,20 @@ class Lane:
 
 class Cursor:
     def __init__(self, lanes: int) -> None:
-        self.positions = [0] * lanes
+        self.positions = vec[i64]([0] * lanes)
 
 
 class Backlog:
     def __init__(self, prioritized: bool) -> None:
         self.prioritized = prioritized
-        self.lanes = [Lane() for _ in range(10 if prioritized else 1)]
+        self.lanes: Final = vec[Lane]([Lane() for _ in range(10 if prioritized else 1)])
         self._cursors: list[Cursor] = []
 
     def lane_for(self, priority: i64) -> i64:
         return 9 - priority if self.prioritized else 0
 
     def append(self, entry: Entry) -> None:
-        self.lanes[entry.lane].entries.append(entry)
+        self.lanes[i64(entry.lane)].entries.append(entry)
 
     def open_cursor(self) -> Cursor:
         cursor = Cursor(len(self.lanes))
@@ -83,17 +84,17 @@ class Backlog:
         return self.advance(Cursor(len(self.lanes)))
 
     def put_back(self, entry: Entry) -> None:
-        lane = self.lanes[entry.lane]
+        lane = self.lanes[i64(entry.lane)]
         lane.first_ready = min(lane.first_ready, lane.index(entry.number))
 
     def has_passed(self, cursor: Cursor, entry: Entry) -> bool:
-        position = cursor.positions[entry.lane]
-        return position > 0 and self.lanes[entry.lane].entries[position - 1].number >= entry.number
+        position = cursor.positions[i64(entry.lane)]
+        return position > 0 and self.lanes[i64(entry.lane)].entries[position - 1].number >= entry.number
 
     def rewind(self, cursor: Cursor, number: i64) -> None:
         """Has the cursor look again at the entries from this number on."""
         for index, lane in enumerate(self.lanes):
-            cursor.positions[index] = min(cursor.positions[index], int(lane.index(number)))
+            cursor.positions[index] = min(cursor.positions[index], lane.index(number))
 
     def find(self, number: i64) -> Entry | None:
         for lane in self.lanes:
@@ -105,7 +106,7 @@ class Backlog:
         return None
 
     def number_ahead(self, entry: Entry, places: i64) -> i64:
-        lane = self.lanes[entry.lane]
+        lane = self.lanes[i64(entry.lane)]
         return lane.entries[min(lane.index(entry.number) + places, len(lane.entries) - 1)].number
 
     def page(self, after: Entry | None, limit: int) -> list[Entry]:
@@ -124,7 +125,7 @@ class Backlog:
         return [entry for lane in self.lanes for entry in lane.entries if entry.state != GONE]
 
     def note_gone(self, entry: Entry) -> None:
-        lane = self.lanes[entry.lane]
+        lane = self.lanes[i64(entry.lane)]
         lane.gone += 1
         if lane.gone >= _SWEEP_AFTER + len(self._cursors) and lane.gone * 2 >= len(lane.entries):
             self._sweep(lane, int(entry.lane))

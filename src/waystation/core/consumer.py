@@ -209,8 +209,11 @@ class Consumer(Taker):
         if oldest is not None and (not entries or 0 < count < len(entries)):
             entries = [oldest, newest]  # the client took them in another order, so only these two are certain
         for entry in entries:
-            if self.prefetched.pop(entry.number, None) is None:
-                del self.delivered[entry.number]
+            number = int(entry.number)
+            if number in self.prefetched:
+                del self.prefetched[number]
+            else:
+                del self.delivered[number]
         self.made_room()
         return entries
 

@@ -57,6 +57,8 @@ class Destinations:
         self.all: dict[bytes, LiveDestination] = {}
         """By their encoded names."""
         self.wildcard_consumers: DestinationMap[Consumer] = DestinationMap()
+        self._latest_name: Destination | None = None
+        self._latest: LiveDestination | None = None
         self._index: DestinationMap[LiveDestination] = DestinationMap()
         self._idle: dict[LiveDestination, tuple[int, int]] = {}
         self._purge = Alarm(broker.clock, self._remove_idle)
@@ -73,7 +75,9 @@ class Destinations:
             self._purge.set(self._broker.settings.destination_purge_period_ms)
 
     def find(self, destination: Destination) -> LiveDestination | None:
-        return self.all.get(destination.raw)
+        if destination is not self._latest_name or self._latest is None:  # a send asks several times
+            self._latest_name, self._latest = destination, self.all.get(destination.raw)
+        return self._latest
 
     def matching(self, pattern: Destination) -> list[LiveDestination]:
         found = [live for part in pattern.parts() for live in self.overlapping(part) if _covers(part, live)]
@@ -133,6 +137,7 @@ class Destinations:
     def remove(self, live: LiveDestination) -> None:
         destination = live.destination
         del self.all[destination.raw]
+        self._latest = None
         self._index.remove(destination, live)
         self._idle.pop(live, None)
         live.deleted = True

@@ -33,15 +33,21 @@ class VirtualDestinations:
     def __init__(self, broker: Broker, settings: BrokerSettings) -> None:
         self._broker = broker
         self._settings = settings
+        self._last_ordinary: Destination | None = None
         self._rules: dict[bytes, Rules | None] = {}
 
     def rules(self, destination: Destination) -> Rules | None:
         """None for an ordinary destination."""
+        if destination is self._last_ordinary:
+            return None
         if destination.raw not in self._rules:
             if len(self._rules) >= _REMEMBERED_NAMES:
                 self._rules.clear()
             self._rules[destination.raw] = self._find_rules(destination)
-        return self._rules[destination.raw]
+        rules = self._rules[destination.raw]
+        if rules is None:
+            self._last_ordinary = destination
+        return rules
 
     def expand(self, message: Message, trail: tuple[Destination, ...] = ()) -> list[Message]:
         """The message as each real destination gets it. A name that forwards to itself keeps the message."""

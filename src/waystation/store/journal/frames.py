@@ -3,12 +3,12 @@
 Each body has a checksum of its own, so that it can be read alone, and no byte is summed twice.
 """
 
+import zlib
 from bisect import bisect_left
 from typing import Final
-from zlib import crc32
 
 from librt.strings import BytesWriter, read_i64_le, read_u32_le, write_i64_le, write_u32_le
-from mypy_extensions import i64, u32
+from mypy_extensions import i64, u8, u32
 
 from waystation.store.journal.disk import File
 from waystation.store.journal.layout import OFFSET_BITS, Segment
@@ -30,9 +30,11 @@ END_OF_SEGMENT: Final = b"\x07"
 _FIRST_READ_BYTES: Final = 4096
 _MAX_READ_BYTES: Final = 1 << 20
 
+_crc32: Final = zlib.crc32  # compiled, a Final needs no lookup
+
 
 def body_checksum(number: i64, data: bytes) -> int:
-    return crc32(data, number & 0xFFFFFFFF)
+    return _crc32(data, number & 0xFFFFFFFF)
 
 
 def body_at(buffer: bytes, start: i64, number: i64, size: i64) -> bytes | None:
@@ -80,12 +82,12 @@ class FrameBuilder:
     def store(self, kind: i64, number: i64, queue: i64, priority: i64, expiration: i64, data: bytes) -> i64:
         """Returns the body's offset in the frame."""
         operations = self._operations
-        operations.append(kind)
+        operations.append(u8(kind))
         write_i64_le(operations, number)
         write_i64_le(operations, queue)
         write_i64_le(operations, expiration)
         write_u32_le(operations, u32(len(data)))
-        operations.append(priority)
+        operations.append(u8(priority))
         offset = self.size
         self._body_offsets.append(offset)
         self._pieces.append(body_checksum(number, data).to_bytes(CHECKSUM_BYTES, "little"))
@@ -141,8 +143,8 @@ class FrameBuilder:
         write_i64_le(header, durable)
         write_i64_le(header, self.size - HEADER_BYTES)
         write_u32_le(header, u32(len(operations)))
-        write_u32_le(header, u32(crc32(operations)))
-        write_u32_le(header, u32(crc32(header.getvalue())))
+        write_u32_le(header, u32(_crc32(operations)))
+        write_u32_le(header, u32(_crc32(header.getvalue())))
         pieces = self._pieces
         pieces[0] = header.getvalue()
         pieces.append(operations)
@@ -211,7 +213,7 @@ class Scanner(Changes):
         buffer = self._buffer
         if at < 0 or read_i64_le(buffer, at) != self._marker or read_i64_le(buffer, at + 8) != address:
             return False
-        if crc32(buffer[at : at + 40]) != int(read_u32_le(buffer, at + 40)):
+        if _crc32(buffer[at : at + 40]) != int(read_u32_le(buffer, at + 40)):
             return False
         self.durable = read_i64_le(buffer, at + 16)
         self.end = address + HEADER_BYTES + read_i64_le(buffer, at + 24) + i64(read_u32_le(buffer, at + 32))
@@ -229,7 +231,7 @@ class Scanner(Changes):
         if at < 0:
             return False
         self.operations = self._buffer[at : at + size]
-        return crc32(self.operations) == checksum
+        return _crc32(self.operations) == checksum
 
     def read(self, address: i64) -> bool:
         """Whether a whole, sound frame is at this address."""

@@ -18,6 +18,19 @@ _MAX_PIECES: Final = 1024
 _MAX_READ_BYTES: Final = 1 << 30
 _FILE_MODE: Final = 0o660
 
+# Each commit calls these. Compiled, a Final needs no lookup.
+_pwrite: Final = os.pwrite
+_access: Final = os.access
+_EXISTS: Final = os.F_OK
+
+if sys.platform == "darwin":
+
+    def _sync(descriptor: int) -> None:
+        fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)  # its fsync stops at the drive's cache
+
+else:
+    _sync: Final = os.fdatasync
+
 
 def open_descriptor(path: str, flags: int) -> int:
     return with_descriptor(lambda: os.open(path, flags, _FILE_MODE))
@@ -50,7 +63,7 @@ class OsFile(File):
                 offset += len(piece)
 
     def _write_all(self, offset: i64, data: bytes) -> None:
-        written: i64 = os.pwrite(self._descriptor, data, offset)
+        written: i64 = _pwrite(self._descriptor, data, offset)
         while written < len(data):
             written += os.pwrite(self._descriptor, data[written:], offset + written)
 
@@ -67,10 +80,7 @@ class OsFile(File):
             os.posix_fallocate(self._descriptor, present, size - present)
 
     def sync(self) -> None:
-        if sys.platform == "darwin":
-            fcntl.fcntl(self._descriptor, fcntl.F_FULLFSYNC)  # its fsync stops at the drive's cache
-        else:
-            os.fdatasync(self._descriptor)
+        _sync(self._descriptor)
 
     def evict(self, offset: i64) -> None:
         if sys.platform != "darwin":
@@ -101,7 +111,7 @@ class OsDisk(Disk):
         return with_descriptor(lambda: os.listdir(self.path))
 
     def exists(self, name: str) -> bool:
-        return os.access(self._prefix + name, os.F_OK)
+        return _access(self._prefix + name, _EXISTS)
 
     def open(self, name: str, writable: bool = False) -> File:
         return OsFile(open_descriptor(self._prefix + name, os.O_RDWR if writable else os.O_RDONLY))

@@ -1,17 +1,20 @@
 """Runs the journal's blocking work from an event loop."""
 
 import asyncio
+import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from time import perf_counter
+from typing import Final
 
 from waystation.model.errors import StoreError
 from waystation.store.journal.disk import Done, Runner, Work, attempt
 
-_SLOW_SYNC_S = 0.002
-_FAST_SYNC_S = 0.001
-_WEIGHT = 1 / 16
+_SLOW_SYNC_S: Final = 0.002
+_FAST_SYNC_S: Final = 0.001
+_WEIGHT: Final = 1 / 16
 """Of the latest sync in the running average."""
+
+_now_s: Final = time.perf_counter
 
 
 class LoopRunner(Runner):
@@ -58,9 +61,9 @@ class LoopRunner(Runner):
             self.guard(callback)
 
     def _timed(self, work: Work) -> OSError | None:
-        start = perf_counter()
+        start = _now_s()
         error = attempt(work)
-        self._average_s += (perf_counter() - start - self._average_s) * _WEIGHT
+        self._average_s += (_now_s() - start - self._average_s) * _WEIGHT
         self.threaded = self._average_s > (_FAST_SYNC_S if self.threaded else _SLOW_SYNC_S)
         return error
 

@@ -33,7 +33,7 @@ def write(buffer: BytesWriter, value: object) -> None:
     if value is None:
         buffer.append(0x40)
     elif isinstance(value, bool):
-        buffer.append(0x41 if value else 0x42)
+        buffer.append(u8(0x41 if value else 0x42))
     elif isinstance(value, Scalar):
         _write_scalar(buffer, value)
     elif isinstance(value, str):
@@ -56,7 +56,7 @@ def write(buffer: BytesWriter, value: object) -> None:
         buffer.write(struct.pack(">Bd", 0x82, value))
     else:
         assert isinstance(value, Array)
-        buffer.append(value.code)
+        buffer.append(u8(value.code))
         buffer.write(bytes(value.rest))
 
 
@@ -79,25 +79,25 @@ def _write_scalar(buffer: BytesWriter, scalar: Scalar) -> None:
     if isinstance(value, str):
         _write_sized(buffer, 0xA3, utf8(value))
     elif kind in (types.UINT, types.ULONG) and isinstance(value, int) and value < 256:
-        buffer.append(0x52 if kind == types.UINT else 0x53)
-        buffer.append(value)
+        buffer.append(u8(0x52 if kind == types.UINT else 0x53))
+        buffer.append(u8(value))
     else:
-        buffer.append(kind)
+        buffer.append(u8(kind))
         buffer.write(value if isinstance(value, bytes) else struct.pack(_LAYOUTS[kind], value))
 
 
 def _write_sized(buffer: BytesWriter, code: i64, raw: bytes) -> None:
     if len(raw) < 256:
-        buffer.append(code)
-        buffer.append(len(raw))
+        buffer.append(u8(code))
+        buffer.append(u8(len(raw)))
     else:
-        buffer.append(code | 0x10)
+        buffer.append(u8(code | 0x10))
         write_i32_be(buffer, i32(len(raw)))
     buffer.write(raw)
 
 
 def _write_members(buffer: BytesWriter, code: i64, members: list[object]) -> None:
-    buffer.append(code)
+    buffer.append(u8(code))
     position = len(buffer)
     write_i32_be(buffer, 0)
     write_i32_be(buffer, i32(len(members)))
