@@ -27,11 +27,31 @@ COLD = (
     "network/views.py",
     "network/why/*.py",
     "store/journal/repair.py",
+    "store/journal/salvage.py",
 )
+
+# Half of what mypyc writes is for when a call fails. Told so, the compiler moves that away from the code that runs,
+# which then takes fewer cache lines, and less of the file has to be in memory.
+FAILURE_PATHS = """
+struct _object;
+__attribute__((cold)) void CPy_AddTraceback(const char *, const char *, int, struct _object *);
+__attribute__((cold)) void CPy_AttributeError(const char *, const char *, const char *, const char *, int,
+                                              struct _object *);
+__attribute__((cold)) void CPy_TypeError(const char *, struct _object *);
+__attribute__((cold)) void CPy_TypeErrorTraceback(const char *, const char *, int, struct _object *, const char *,
+                                                  struct _object *);
+"""
 
 # Each is used if the compiler accepts it.
 WISHES = (
     "-flto=auto",  # one C file lets the compiler inline across modules, and this spreads it over every core
+    f"-include{WORK}/failure_paths.h",
+    # A broker's turn runs through much code once, and little of it in loops, so small code is fast code.
+    "-fno-align-functions",
+    "-fno-align-jumps",
+    "-fno-partial-inlining",
+    "-fno-inline-functions",
+    "-fno-plt",  # one jump less for each call into Python
     "-Wno-misleading-indentation",  # this check takes minutes on a file so long
     "-Wl,-z,pack-relative-relocs",  # the loader reads the whole table, and this shrinks it by 600 KiB
 )
@@ -91,6 +111,7 @@ def compile_hot_path() -> list[Path]:
         group_name="waystation.compiled",
         target_dir=str(WORK / "c"),
     )
+    (WORK / "failure_paths.h").write_text(FAILURE_PATHS)
     return compile_extensions(extensions, [flag for flag in WISHES if compiler_accepts([flag])])
 
 
