@@ -27,7 +27,6 @@ COLD = (
     "network/views.py",
     "network/why/*.py",
     "store/journal/repair.py",
-    "store/journal/salvage.py",
 )
 
 # Half of what mypyc writes is for when a call fails. Told so, the compiler moves that away from the code that runs,

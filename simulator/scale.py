@@ -12,12 +12,8 @@ from simulator.applications import Sender, Worker
 from simulator.ledger import Ledger
 from simulator.node import Node
 from simulator.world import End, World
-from waystation.model.settings.transport import WireFormatSettings
-from waystation.model.writer import Writer
 from waystation.network.native.commands import NATIVE_COMMANDS, Advertisement
-from waystation.wire.openwire.commands import WireFormatInfo
 from waystation.wire.openwire.framing import FrameReader
-from waystation.wire.openwire.negotiation import offer_of
 
 _QUEUES = ("orders", "invoices", "shipments", "returns")
 _TOPIC = "topic://prices"
@@ -79,9 +75,7 @@ class TappedWorld(World):
             self._readers[end].max_frame_bytes, self._readers[end].reader.catalogue = 1 << 30, NATIVE_COMMANDS
         self._readers[end].feed(data)
         while (command := self._readers[end].next()) is not None:
-            if isinstance(command, WireFormatInfo):
-                offer_of(WireFormatSettings(), {}).agree(command).apply(self._readers[end].reader, Writer())
-            elif isinstance(command, Advertisement):
+            if isinstance(command, Advertisement):
                 self.advertisements[end.host] += 1
                 self.routes[end.host] += len(command.routes)
                 self.last_news_ms = self.now_ms

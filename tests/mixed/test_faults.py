@@ -152,6 +152,27 @@ def test_sync_durable_subs_finds_an_older_subscription_and_ends_a_stale_one(real
     wait_until(lambda: not durable_subscriptions(real, mine), "ActiveMQ drops the subscription that ended meanwhile")
 
 
+@pytest.mark.parametrize(("we_dial", "count"), [(True, 600), (False, 300)])
+def test_sync_durable_subs_copes_with_hundreds_of_subscriptions(real, ours, client, name, we_dial, count):
+    """ActiveMQ lists them in one frame, and fails if that has more names than the marshalling cache has slots."""
+    there = client(real, client_id=name)
+    for number in range(count):
+        durable(there, f"topic://synced.{name}.{number}", f"s{number}").close()
+    if we_dial:
+        ours.configure(bridge(real, inner=SYNCED, name="synced", duplex=True, syncDurableSubs=True))
+    else:
+        real.dial(ours, "synced")
+    here = client(ours.start())
+    await_demand(here, there)
+    await_demand(there, here)
+    here.send(f"topic://synced.{name}.0", [*TEN, END])
+    with_backlog = durable(there, f"topic://synced.{name}.0", "s0")
+    assert until_end(with_backlog) == TEN
+    with_backlog.close()
+    for number in range(count):
+        there.session.unsubscribe(f"s{number}")
+
+
 def test_activemq_applies_our_lists_to_the_way_back(real, ours, client, name):
     lists = listing("excludedDestinations", f"queue://{name}.local.>")
     lists += listing("staticallyIncludedDestinations", f"queue://probe.{name}")

@@ -59,5 +59,17 @@ def test_a_message_does_not_wait_if_a_small_window_would_run_dry(net):
     assert run(net, gap_ms=3, prefetch=4)[1] == 0
 
 
+def test_control_traffic_takes_along_what_is_waiting(net):
+    net.world.latency_ms = (2, 2)
+    east, _ = net.chain("east west")
+    (link,) = east.process.network.links
+    heard = []
+    net.world.overhear = lambda end, data: end.host == "west" and heard.append(data)
+    east.process.tell(link.channel.cork)
+    east.process.tell(lambda: link.enquire(False))
+    net.world.run(2)
+    assert len(heard) == 1
+
+
 def test_a_large_message_does_not_wait(net):
     assert run(net, gap_ms=1, padding=CORKED_BYTES)[1] == 0

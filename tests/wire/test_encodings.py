@@ -4,13 +4,14 @@ import struct
 
 import pytest
 
+from tests.security.served import Served
 from tests.support.jms import java
 from tests.wire.test_openwire import VERSIONS, Maker, framed, unframed
 from waystation.model import ids, infos
 from waystation.model.destination import queue
 from waystation.model.errors import PeerError
 from waystation.model.message import Message
-from waystation.model.name_cache import MAX_HEARD_BYTES, SLOTS, UNSTATED_SLOTS
+from waystation.model.name_cache import FEWEST_SLOTS, MAX_HEARD_BYTES, SLOTS, UNSTATED_SLOTS
 from waystation.model.properties import encode_map
 from waystation.model.reader import MAX_MESSAGE_MEMBERS
 from waystation.model.settings.transport import WireFormatSettings
@@ -29,6 +30,7 @@ from waystation.wire.openwire.negotiation import WireFormat, offer_of
 ENCODINGS = pytest.mark.parametrize(
     ("tight", "slots"), [(True, 0), (False, SLOTS), (True, SLOTS)], ids=["tight", "cached", "both"]
 )
+TOO_MANY_FIELDS = BrokerSubscriptionInfo(subscriptions=(infos.ConsumerInfo(),) * 32_767)
 
 
 class Codec:
@@ -70,8 +72,8 @@ class JavaCodec:
 
 
 def with_repeats(maker, version):
-    """Enough names to go round the cache several times, many of which come again while they are in it."""
-    commands = maker.commands(version, 6)
+    """Enough names to go round the cache, many of which come again while they are in it."""
+    commands = maker.commands(version, 20 if version == 12 else 4)
     return [each for at, command in enumerate(commands) for each in (command, commands[at // 2], command)]
 
 
@@ -130,8 +132,29 @@ def test_command_with_too_many_fields_names_the_remedy_and_leaves_no_half_frame(
     codec = Codec()
     codec.writer.frame(KeepAliveInfo())
     with pytest.raises(PeerError, match="tightEncodingEnabled=false"):
-        codec.write(BrokerSubscriptionInfo(subscriptions=(infos.ConsumerInfo(),) * 32_767))
-    assert [type(each) for each in codec.pass_on()] == [KeepAliveInfo]
+        codec.write(TOO_MANY_FIELDS)
+    beat, info = codec.pass_on(infos.ConsumerInfo())
+    assert (type(beat), info) == (KeepAliveInfo, infos.ConsumerInfo())
+
+
+def test_channel_that_cannot_encode_a_command_ends_with_the_reason():
+    rig, offer = Served(), WireFormat(tight=True)
+    channel = rig.accept("openwire")
+    rig.exchange(channel, framed(offer.offer()))
+    channel.write(TOO_MANY_FIELDS)
+    rig.settle()
+    (farewell,) = Codec(slots=0).read(channel.transport.take())
+    assert "tightEncodingEnabled=false" in farewell.failure.text
+    assert channel.transport.closed
+
+
+@pytest.mark.parametrize("slots", [FEWEST_SLOTS, 5, SLOTS])
+@pytest.mark.parametrize("length", [10, 1015, 1100])
+def test_transaction_id_never_takes_the_slot_of_the_connection_id_inside_it(length, slots):
+    codec, connection = Codec(slots=slots), ids.ConnectionId("c" * length)
+    for number in range(300):
+        sent = TransactionInfo(connection if number % 3 else None, ids.LocalTransactionId(connection.value, number))
+        assert codec.pass_on(sent) == [sent]
 
 
 def test_name_that_comes_from_the_cache_counts_toward_the_size_of_its_command():
@@ -146,10 +169,10 @@ def test_name_that_comes_from_the_cache_counts_toward_the_size_of_its_command():
 def test_peer_cannot_refer_to_a_slot_that_it_has_not_filled_or_that_is_not_there():
     sender, pull = Codec(), MessagePull(ids.ConsumerId("c", 1, 1))
     first, second = sender.write(pull), sender.write(pull)
-    with pytest.raises(PeerError, match=r"slot 1 .* not filled"):
+    with pytest.raises(PeerError, match=r"slot 2 .* not filled"):
         Codec().read(second)
-    with pytest.raises(PeerError, match="slot 1 of a marshalling cache of 1"):
-        Codec(slots=1).read(first)
+    with pytest.raises(PeerError, match="slot 2 of a marshalling cache of 2"):
+        Codec(slots=2).read(first)
 
 
 def test_names_that_a_peer_keeps_in_the_cache_are_limited_in_size():
@@ -199,5 +222,5 @@ def test_mangled_frame_is_the_peer_s_fault_or_can_be_passed_on(tight, slots):
     ],
 )
 def test_encoding_is_used_only_if_both_ends_offer_it(settings, theirs, agreed):
-    result = offer_of(WireFormatSettings(**settings), {}).agree(WireFormatInfo(12, encode_map(theirs)))
+    result = offer_of(WireFormatSettings(**settings), {}, listening=True).agree(WireFormatInfo(12, encode_map(theirs)))
     assert (result.tight, result.cache_slots) == agreed

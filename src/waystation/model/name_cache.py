@@ -11,15 +11,21 @@ from mypy_extensions import i64
 from waystation.model.errors import PeerError
 from waystation.model.structure import Name
 
-SLOTS: Final = 256
-"""What we offer. Transaction ids soon fill every slot, so ActiveMQ's 1024 would cost four times the memory."""
+SLOTS: Final = 1024
+"""What we offer, as ActiveMQ does. It cannot write a frame with more new names, such as a list of subscriptions."""
+FEWEST_SLOTS: Final = 4
+"""The two that are reserved, a transaction id, and the connection id inside it."""
 UNSTATED_SLOTS: Final = 16383
 """What ActiveMQ uses if either end states no size."""
 
 MAX_HEARD_BYTES: Final = 4 << 20
 
 _MAX_SENT_NAME_BYTES: Final = 1024
+_MAX_SENT_SLOTS: Final = 256  # transaction ids soon fill as many as there are
 _NO_SLOT: Final = -1
+_NULL_SLOT: Final = 0
+_SCRATCH_SLOT: Final = 1
+"""For names that are too large to remember."""
 
 
 class HeardNames:
@@ -50,17 +56,17 @@ class HeardNames:
 
 
 class SentNames:
-    """A null takes a slot too. It is the commonest value, so it keeps the first."""
+    """A null takes a slot too. It is the commonest value, so it keeps its own."""
 
     def __init__(self, slots: i64) -> None:
-        self._slots = min(slots, SLOTS)
+        self._slots = min(slots, _MAX_SENT_SLOTS)
         self._by_name: Final[dict[bytes, int]] = {}
         self._has_null = False
 
     def find(self, name: Name | None) -> i64:
         """Below 0 if the peer does not have it."""
         if name is None:
-            return 0 if self._has_null else _NO_SLOT
+            return _NULL_SLOT if self._has_null else _NO_SLOT
         slot = self._by_name.get(name.raw)
         return _NO_SLOT if slot is None else slot
 
@@ -68,13 +74,17 @@ class SentNames:
         """When all slots are taken it starts again, which costs a busy name one repeat in hundreds of new ones."""
         if name is None:
             self._has_null = True
-            return 0
-        if len(self._by_name) + 1 >= self._slots:
+            return _NULL_SLOT
+        if len(name.raw) > _MAX_SENT_NAME_BYTES:
+            return _SCRATCH_SLOT
+        if _SCRATCH_SLOT + 1 + len(self._by_name) >= self._slots:
             self._by_name.clear()
-        slot = len(self._by_name) + 1
-        if len(name.raw) <= _MAX_SENT_NAME_BYTES:
-            self._by_name[name.raw] = slot
+        slot = self._by_name[name.raw] = _SCRATCH_SLOT + 1 + len(self._by_name)
         return slot
+
+    def forget(self) -> None:
+        self._by_name.clear()
+        self._has_null = False
 
 
 def _size(name: Name | None) -> i64:

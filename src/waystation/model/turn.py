@@ -216,6 +216,10 @@ class Outlet(Job):
         try:
             self.on_data(data)
         except PeerError as error:
+            self.fail(error)
+
+    def fail(self, error: PeerError) -> None:
+        if not self.closed:
             self.on_peer_error(error)
             self.close(str(error))
 

@@ -51,15 +51,19 @@ class Writer(Coder):
         return pieces
 
     def frame(self, value: Structure) -> None:
-        """Writes a structure after its size."""
+        """Writes a structure after its size, or nothing if that fails."""
         buffer = self._buffer
-        position = len(buffer)
+        position, pieces = len(buffer), len(self._large)
         write_i32_be(buffer, 0)
         start = self.size()
-        if self.tight:
-            self._tight_structure(value)
-        else:
-            self.structure(value)
+        try:
+            if self.tight:
+                self._tight_structure(value)
+            else:
+                self.structure(value)
+        except Exception:
+            self._undo(position, pieces)
+            raise
         size = self.size() - start
         for index in range(4):
             buffer[position + 3 - index] = u8((size >> (8 * index)) & 0xFF)
@@ -157,6 +161,14 @@ class Writer(Coder):
                 self.required(value, kind)
         return values
 
+    def _undo(self, position: i64, pieces: i64) -> None:
+        self._buffer.truncate(position)
+        self._large_bytes -= sum([len(blob) for _, blob in self._large[pieces:]])
+        del self._large[pieces:]
+        self._earlier_bits.clear()
+        if self.cache is not None:
+            self.cache.forget()  # the peer never gets the names of this frame
+
     def _tight_structure(self, value: Structure) -> None:
         buffer = self._buffer
         buffer.append(u8(value.type_code()))
@@ -181,9 +193,6 @@ class Writer(Coder):
         bits = b"".join(self._earlier_bits)
         self._earlier_bits.clear()
         if len(bits) > _MAX_BIT_BYTES:
-            self._buffer.truncate(position - 5)
-            self._large_bytes -= sum([len(blob) for _, blob in self._large[pieces:]])
-            del self._large[pieces:]
             raise PeerError("a command for it has too many fields (set wireFormat.tightEncodingEnabled=false)")
         whole = b"\x80" + len(bits).to_bytes(2, "big") + bits
         for index in range(1 + _BIT_BYTES):

@@ -62,7 +62,7 @@ class _Call(Handler):
         supervisor.network.dialer.dial(endpoint, self._on_connected, self.on_closed)
 
     def _on_connected(self, transport: Transport) -> Outlet:
-        offer = offer_of(self.endpoint.wire_format, {DIALECT_PROPERTY: DIALECT_VERSION})
+        offer = offer_of(self.endpoint.wire_format, {DIALECT_PROPERTY: DIALECT_VERSION}, listening=False)
         if offer.max_inactivity_ms == WireFormatSettings().max_inactivity_ms:
             offer.max_inactivity_ms = _SILENCE_OFFER_MS
             offer.initial_delay_ms = min(offer.initial_delay_ms, BEAT_MS)  # ActiveMQ does not beat before this

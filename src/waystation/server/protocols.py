@@ -41,7 +41,7 @@ def _openwire(listener: Listener, network: Network) -> Acceptor:
     from waystation.wire.openwire.negotiation import offer_of
 
     cluster = Cluster(listener)
-    offer = offer_of(listener.settings.wire_format, OFFER)
+    offer = offer_of(listener.settings.wire_format, OFFER, listening=True)
     network.on_peers.append(cluster.set_peers)
 
     def offer_to_bridges(channel: Channel, command: Structure) -> bool:

@@ -19,6 +19,7 @@ from waystation.config.table.rules import (
 )
 
 _SOCKET: Final = "sockets and their buffers are managed by the event loop"
+_ON_FOR_LISTENERS: Final = "if not given, true on a listener and false on a peer's URI"
 _DISCOVERED: Final = "a link is retried by its connector, whose options are on static:(...)"
 
 
@@ -38,12 +39,12 @@ _WIRE_FORMAT: Final = {
     **honoured("wireFormat.maxFrameSize", v.size_or_none, "max_frame_bytes", "100 MiB if not given"),
     **honoured("wireFormat.maxInactivityDuration", v.at_least_zero, "max_inactivity_ms"),
     **honoured("wireFormat.maxInactivityDurationInitalDelay", v.at_least_zero, "initial_delay_ms"),
-    **honoured("wireFormat.tightEncodingEnabled", v.boolean, "tight"),
-    **honoured("wireFormat.cacheEnabled", v.boolean, "cache"),
+    **honoured("wireFormat.tightEncodingEnabled", v.boolean, "tight", _ON_FOR_LISTENERS),
+    **honoured("wireFormat.cacheEnabled", v.boolean, "cache", _ON_FOR_LISTENERS),
     **without_effect(
         "wireFormat.cacheSize wireFormat.sizePrefixDisabled wireFormat.stackTraceEnabled wireFormat.tcpNoDelayEnabled "
         "wireFormat.host wireFormat.includePlatformDetails",
-        "the rest of the offer is fixed: a cache of 256 names, sized frames, and no stack traces",
+        "the rest of the offer is fixed: a cache of 1,024 names, sized frames, and no stack traces",
     ),
     **unsupported("wireFormat.maxFrameSizeEnabled", "the frame size is always limited; raise maxFrameSize", "true"),
 }

@@ -11,8 +11,8 @@ class WireFormatSettings:
     max_frame_bytes: int = 100 << 20  # ActiveMQ has no limit of its own, but its stock file sets this one
     max_inactivity_ms: int = 30_000
     initial_delay_ms: int = 10_000
-    tight: bool = True
-    cache: bool = True
+    tight: bool | None = None
+    cache: bool | None = None
 
 
 @dataclass(frozen=True)

@@ -7,25 +7,26 @@ for company. A message on a quiet link never waits, and nor does one that someth
 
 from typing import Final
 
-from mypy_extensions import i64
-
 from waystation.model.clock import Alarm
-from waystation.model.message import Message
-from waystation.model.turn import Outlet
+from waystation.network.native.commands import Transfer
 from waystation.network.stream import Stream
+from waystation.wire.openwire.channel import Channel
 
 LINGER_MS: Final = 2
 
 
 class Pacing:
-    def __init__(self, outlet: Outlet) -> None:
-        self._outlet = outlet
-        self._end = Alarm(outlet.turn.clock, outlet.uncork)
+    def __init__(self, channel: Channel) -> None:
+        self._channel = channel
+        self._end = Alarm(channel.turn.clock, channel.uncork)
 
-    def note_transfer(self, stream: Stream, message: Message, pin: i64, behind_another: bool) -> None:
+    def send(self, stream: Stream, transfer: Transfer, behind_another: bool) -> None:
+        message = transfer.message
         in_conversation = message.reply_to is not None or message.correlation_id is not None
-        if not pin or in_conversation or not stream.is_half_empty():
-            self._outlet.uncork()
-        elif behind_another:
-            self._outlet.cork()
+        if not transfer.sequence or in_conversation or not stream.is_half_empty():
+            self._channel.write(transfer)
+            return
+        self._channel.write_unhurried(transfer)
+        if behind_another:
+            self._channel.cork()
             self._end.set(LINGER_MS)

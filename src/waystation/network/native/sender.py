@@ -53,9 +53,9 @@ class Sender:
             stream.outstanding += 1
         batch = self._turn.store.open_batch
         self._flights.append(Flight(stream, entry, sequence, message.persistent, batch))
-        self._pacing.note_transfer(stream, message, sequence, self._flights[0].batch < batch)
         roomy = stream.outstanding < stream.window // 2
-        self._channel.write(Transfer(stream.number, sequence, replayed, stream.throttle.retrying, message, roomy=roomy))
+        transfer = Transfer(stream.number, sequence, replayed, stream.throttle.retrying, message, roomy=roomy)
+        self._pacing.send(stream, transfer, self._flights[0].batch < batch)
         stream.throttle.retrying = False
 
     def end_stream(self, stream: Stream) -> None:

@@ -52,7 +52,15 @@ class Channel(Outlet):
         self.write(offer.offer())
 
     def write(self, command: Structure) -> None:
-        self.writer.frame(command)
+        self.write_unhurried(command)
+        self.uncork()
+
+    def write_unhurried(self, command: Structure) -> None:
+        """Only these wait while the channel is corked: any other command takes them along at once."""
+        try:
+            self.writer.frame(command)
+        except PeerError as error:
+            self._end_soon(error)
         self.touch()
 
     def watch(self, idle_limit_ms: int, beat_ms: int, initial_delay_ms: int) -> None:
@@ -89,6 +97,11 @@ class Channel(Outlet):
     def on_closed(self, reason: str) -> None:
         self._watch.cancel()
         self.handler.on_closed(reason)
+
+    def _end_soon(self, error: PeerError) -> None:
+        """Not at once, since whoever is writing does not expect to lose the channel meanwhile."""
+        self.stall()
+        self.turn.clock.call_later(0, lambda: self.fail(error))
 
     def _open(self, command: Structure) -> None:
         if not isinstance(command, WireFormatInfo):

@@ -1,6 +1,6 @@
 """The opening exchange of `WireFormatInfo`, and the keep-alive rule that it settles.
 
-Tight encoding, the marshalling cache, stack traces and frames without a size each need both ends to agree. A broker
+Tight encoding, the marshalling cache, stack traces and frames without a size each need both ends to agree. A listener
 offers the first two, which save a Java client a copy of each body and the decoding of each id.
 """
 
@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Final
 
 from waystation.model.errors import PeerError
-from waystation.model.name_cache import SLOTS, UNSTATED_SLOTS, HeardNames, SentNames
+from waystation.model.name_cache import FEWEST_SLOTS, SLOTS, UNSTATED_SLOTS, HeardNames, SentNames
 from waystation.model.properties import LONG, Typed, decode_map, encode_map
 from waystation.model.reader import Reader
 from waystation.model.settings.transport import WireFormatSettings
@@ -19,8 +19,6 @@ from waystation.wire.openwire.commands import WireFormatInfo
 
 OLDEST_VERSION: Final = 1
 DEFAULT_MAX_FRAME_BYTES: Final = 100 << 20
-
-_FEWEST_SLOTS: Final = 2  # one for null, and one for a name
 
 
 @dataclass
@@ -81,20 +79,22 @@ class WireFormat:
         if not self.cache_slots or theirs.get("CacheEnabled") is not True:
             return 0
         slots = min(self.cache_slots, _amount(theirs, "CacheSize")) or UNSTATED_SLOTS
-        if slots < _FEWEST_SLOTS:
+        if slots < FEWEST_SLOTS:
             raise PeerError(f"a marshalling cache of {slots} is too small (wireFormat.cacheSize)")
         return slots
 
 
-def offer_of(settings: WireFormatSettings, extras: dict[str, object]) -> WireFormat:
+def offer_of(settings: WireFormatSettings, extras: dict[str, object], listening: bool) -> WireFormat:
+    """A link that we dial offers neither unless told to: both limit the subscriptions that ActiveMQ can list."""
+    tight, cache = (listening if wanted is None else wanted for wanted in (settings.tight, settings.cache))
     return WireFormat(
         settings.version,
         settings.max_frame_bytes,
         settings.max_inactivity_ms,
         settings.initial_delay_ms,
         extras,
-        settings.tight,
-        SLOTS if settings.cache else 0,
+        tight,
+        SLOTS if cache else 0,
     )
 
 
