@@ -157,6 +157,10 @@ class Client:
         A reply that confirms a persistent message must wait for `turn.written_batch`.
         """
         broker = self.broker
+        if message.response_required or message.is_in_conversation():
+            broker.turn.tempo.note_waiting()
+        else:
+            broker.turn.tempo.note_streaming(message.size())
         try:
             broker.access.check(self.user, WRITE, message.destination)
             if broker.destinations.find(message.destination) is None and not self._is_request(message):

@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 PULL_MEMORY_MS: Final = 2000
 """How long a pull that ended empty still draws a message from other brokers, for the sake of `receiveNoWait`."""
 
+_WELL_STOCKED: Final = 64
+
 
 @mypyc_attr(allow_interpreted_subclasses=True)
 class Sink:
@@ -76,6 +78,9 @@ class Consumer(Taker):
     def has_room(self) -> bool:
         return not self.closed and self.room() > 0 and self.outlet.has_room()
 
+    def is_well_stocked(self) -> bool:
+        return len(self.prefetched) >= _WELL_STOCKED
+
     def appetite(self) -> int:
         """How many messages other brokers should keep on their way here for this consumer."""
         return int(self.prefetch) or int(self._polled)
@@ -107,6 +112,7 @@ class Consumer(Taker):
         """With no prefetch, asks for one message. A timeout of 0 waits for ever, and one below 0 not at all."""
         if self.prefetch:
             return
+        self.turn.tempo.note_waiting()
         self._pulling = True
         self._pull_at_once = timeout_ms < 0
         if self._pull_alarm is None:

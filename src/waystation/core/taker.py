@@ -8,7 +8,7 @@ from mypy_extensions import i64
 
 from waystation.core.backlog import Cursor
 from waystation.core.entry import Entry
-from waystation.model.message import Message
+from waystation.model.message import OVERHEAD_BYTES, Message
 from waystation.model.selector import Selector
 from waystation.model.turn import Job, Turn
 
@@ -40,8 +40,17 @@ class Taker(Job):
         raise NotImplementedError
 
     def made_room(self) -> None:
-        if self.starved:
-            self.turn.soon(self)
+        if not self.starved:
+            return
+        self.turn.soon(self)
+        if self.is_well_stocked():
+            self.turn.tempo.note_streaming(OVERHEAD_BYTES)
+        else:
+            self.turn.tempo.note_waiting()
+
+    def is_well_stocked(self) -> bool:
+        """Whether it has enough in hand to outlast a pause of the broker's."""
+        return False
 
     def run(self) -> None:
         """Takes what it can, from each of its queues in turn."""

@@ -125,6 +125,10 @@ class Message(Command):
         payload_bytes = (0 if content is None else len(content)) + (0 if properties is None else len(properties))
         return OVERHEAD_BYTES + self.excess_bytes + payload_bytes
 
+    def is_in_conversation(self) -> bool:
+        """A request or a reply, which an application is likely to be waiting for."""
+        return self.reply_to is not None or self.correlation_id is not None
+
     def properties(self) -> dict[str, object]:
         """Decoded on first use, for reading only. Properties that cannot be decoded count as none."""
         if self._properties is None:

@@ -14,6 +14,7 @@ from mypy_extensions import i64, mypyc_attr
 from waystation.model.clock import Alarm, Clock
 from waystation.model.errors import PeerError
 from waystation.model.store import Store
+from waystation.model.tempo import Tempo
 from waystation.model.writer import Writer
 
 LAZY_SYNC_MS: Final = 1000
@@ -75,6 +76,7 @@ class Turn:
     def __init__(self, clock: Clock, store: Store, wake: Callable[[], None]) -> None:
         self.clock: Final = clock
         self.store: Final = store
+        self.tempo: Final = Tempo(clock)
         self.written_batch: i64 = 0
         """The last batch with any write."""
         self.vital_batch: i64 = 0
@@ -125,6 +127,7 @@ class Turn:
         store = self.store
         sync = self._wanted_batch > self._syncing_batch
         if sync:
+            self.tempo.note_waiting()
             self._send_early()
             self._syncing_batch = self.written_batch
             self._lazy_until_ms = self.clock.ticks_ms + LAZY_WRITE_MS

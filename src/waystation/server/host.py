@@ -12,6 +12,7 @@ from mypy_extensions import i64
 from waystation.model.clock import Clock
 from waystation.model.errors import StoreError
 from waystation.model.store import Store
+from waystation.model.tempo import PAUSE_US
 from waystation.model.turn import Outlet, Turn
 
 log: Final = logging.getLogger("waystation.server")
@@ -133,6 +134,8 @@ class Host:
         except Exception as error:
             self._survive(error)
         self._set_timer()
+        if self.turn.tempo.end_turn():
+            time.sleep(PAUSE_US / 1e6)  # the loop's own timers count whole milliseconds
 
     def _set_timer(self) -> None:
         if not self.clock.rescheduled:

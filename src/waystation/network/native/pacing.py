@@ -21,9 +21,7 @@ class Pacing:
         self._end = Alarm(channel.turn.clock, channel.uncork)
 
     def send(self, stream: Stream, transfer: Transfer, behind_another: bool) -> None:
-        message = transfer.message
-        in_conversation = message.reply_to is not None or message.correlation_id is not None
-        if not transfer.sequence or in_conversation or not stream.is_half_empty():
+        if not transfer.sequence or transfer.message.is_in_conversation() or not stream.is_half_empty():
             self._channel.write(transfer)
             return
         self._channel.write_unhurried(transfer)

@@ -1,0 +1,55 @@
+"""The broker pauses for a stream that nobody is waiting on, and for nothing else."""
+
+import pytest
+
+from tests.core.support import Rig, numbered
+from waystation.model.destination import queue
+from waystation.model.tempo import FEWEST_EVENTS, HURRY_MS, MOST_BYTES
+
+
+@pytest.fixture
+def rig():
+    rig = Rig()
+    rig.wait(HURRY_MS)
+    return rig
+
+
+def pauses_after(rig, texts, **fields):
+    rig.connect().send("prices", *texts, **{"persistent": False, **fields})
+    return rig.turn.tempo.end_turn()
+
+
+def test_a_stream_of_small_messages_is_left_to_gather(rig):
+    assert pauses_after(rig, numbered(FEWEST_EVENTS))
+    assert not rig.turn.tempo.end_turn()
+
+
+def test_a_trickle_is_not(rig):
+    assert not pauses_after(rig, numbered(FEWEST_EVENTS - 1))
+
+
+def test_a_turn_that_has_moved_much_is_followed_at_once(rig):
+    assert not pauses_after(rig, ["x" * (MOST_BYTES // FEWEST_EVENTS)] * FEWEST_EVENTS)
+
+
+@pytest.mark.parametrize("fields", [{"response_required": True}, {"reply_to": queue("a")}, {"correlation_id": "7"}])
+def test_one_client_that_waits_keeps_the_broker_from_pausing_for_a_while(rig, fields):
+    assert not pauses_after(rig, ["question"], **fields)
+    rig.wait(HURRY_MS - 1)
+    assert not pauses_after(rig, numbered(10))
+    rig.wait(1)
+    assert pauses_after(rig, numbered(10))
+
+
+def test_a_sync_that_is_awaited_counts_as_waiting(rig):
+    rig.connect().consume("prices")
+    assert not pauses_after(rig, numbered(10), persistent=True)
+
+
+@pytest.mark.parametrize(("prefetch", "pauses"), [(1, False), (100, True)])
+def test_a_consumer_that_would_run_dry_is_not_kept_waiting(rig, prefetch, pauses):
+    inbox = rig.connect().consume("prices", prefetch=prefetch)
+    pauses_after(rig, numbered(200))
+    first = inbox.messages[0].message_id
+    inbox.consumer.acknowledge(first, first)
+    assert pauses_after(rig, numbered(10)) == pauses
