@@ -9,7 +9,7 @@ from tests.core.support import Rig, WatchedStore, Wire
 from waystation.core.broker import Broker
 from waystation.model.settings.broker import BrokerSettings
 from waystation.model.settings.transport import TransportConnector
-from waystation.model.turn import LAZY_WRITE_MS
+from waystation.model.turn import LAZY_WRITE_MS, RUN_MS
 from waystation.network.network import Network
 from waystation.network.supervisor import Dialer
 from waystation.protocols.listener import Listener
@@ -46,6 +46,30 @@ def test_an_acknowledgement_on_a_quiet_broker_is_written_at_once():
     rig.wait(LAZY_WRITE_MS)
     batch = rig.store.open_batch
     inbox.acknowledge()
+    assert rig.store.open_batch == batch + 1
+
+
+@pytest.mark.parametrize(
+    ("gaps_ms", "wait_ms"),
+    [
+        ([1] * RUN_MS, RUN_MS),
+        ([1] * (RUN_MS - 1), LAZY_WRITE_MS),
+        ([LAZY_WRITE_MS + 1] * RUN_MS, LAZY_WRITE_MS),
+        ([1] * RUN_MS + [LAZY_WRITE_MS + 1], LAZY_WRITE_MS),
+    ],
+)
+def test_an_acknowledgement_waits_longer_only_in_an_unbroken_run_of_syncs(gaps_ms, wait_ms):
+    rig = Rig()
+    producer, inbox = rig.connect(), rig.connect().consume("orders")
+    producer.send("orders", "first")
+    for gap_ms in gaps_ms:
+        rig.wait(gap_ms)
+        producer.send("orders", "next")
+    batch = rig.store.open_batch
+    inbox.acknowledge()
+    rig.wait(wait_ms - 1)
+    assert rig.store.open_batch == batch
+    rig.wait(1)
     assert rig.store.open_batch == batch + 1
 
 

@@ -23,6 +23,12 @@ LAZY_SYNC_MS: Final = 1000
 LAZY_WRITE_MS: Final = 5
 """For this long after a sync another is likely, so acknowledgements wait for it and need no write of their own."""
 
+RUN_MS: Final = 50
+"""After syncs have followed each other that closely for this long, acknowledgements wait for as long.
+
+The timer that ends their wait is dear while it is the machine's next, since it is set anew at each sleep.
+"""
+
 CORKED_BYTES: Final = 64 << 10
 """Output that has gathered to this size leaves at once: it has enough company."""
 
@@ -92,6 +98,8 @@ class Turn:
         self._lazy_sync = Alarm(clock, self._want_all)
         self._lazy_write = Alarm(clock, wake)
         self._lazy_until_ms: i64 = 0
+        self._last_sync_ms: i64 = 0
+        self._run_began_ms: i64 = 0
 
     def soon(self, job: Job) -> None:
         if not job.scheduled:
@@ -130,7 +138,7 @@ class Turn:
             self.tempo.note_waiting()
             self._send_early()
             self._syncing_batch = self.written_batch
-            self._lazy_until_ms = self.clock.ticks_ms + LAZY_WRITE_MS
+            self._expect_another_sync()
         if sync or self._write_is_due():
             self._flushing = True
             store.flush(sync, self._on_durable)
@@ -140,6 +148,13 @@ class Turn:
         self._send()
         if self._jobs:
             self._wake()
+
+    def _expect_another_sync(self) -> None:
+        ticks_ms = self.clock.ticks_ms
+        if ticks_ms - self._last_sync_ms > LAZY_WRITE_MS:
+            self._run_began_ms = ticks_ms
+        self._last_sync_ms = ticks_ms
+        self._lazy_until_ms = ticks_ms + (RUN_MS if ticks_ms - self._run_began_ms >= RUN_MS else LAZY_WRITE_MS)
 
     def _write_is_due(self) -> bool:
         """If it is put off, an alarm is set for when it will be."""
