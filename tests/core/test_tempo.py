@@ -2,9 +2,13 @@
 
 import pytest
 
+from tests.amqp.peer import Peer as AmqpPeer
 from tests.core.support import Rig, numbered
+from tests.core.test_openwire_connection import PRODUCER, Line, Port, message
+from tests.stomp.peer import Peer as StompPeer
 from waystation.model.destination import queue
-from waystation.model.tempo import FEWEST_EVENTS, HURRY_MS, MOST_BYTES
+from waystation.model.infos import ProducerInfo
+from waystation.model.tempo import FEWEST_EVENTS, HURRY_MS, MOST_BYTES, WELL_STOCKED
 
 
 @pytest.fixture
@@ -53,3 +57,40 @@ def test_a_consumer_that_would_run_dry_is_not_kept_waiting(rig, prefetch, pauses
     first = inbox.messages[0].message_id
     inbox.consumer.acknowledge(first, first)
     assert pauses_after(rig, numbered(10)) == pauses
+
+
+@pytest.mark.parametrize(("headers", "pauses"), [({}, True), ({"receipt": "1"}, False)])
+def test_a_stomp_client_that_wants_a_receipt_is_waiting(rig, headers, pauses):
+    StompPeer(rig).say("BEGIN", headers, transaction="t")
+    assert pauses_after(rig, numbered(10)) == pauses
+
+
+def test_an_openwire_client_that_wants_a_response_is_waiting(rig):
+    Line(Port(rig)).log_in()
+    assert not pauses_after(rig, numbered(10))
+
+
+@pytest.mark.parametrize(("window_bytes", "pauses"), [(MOST_BYTES - 1, False), (MOST_BYTES, True)])
+def test_a_producer_with_a_small_window_is_waiting(rig, window_bytes, pauses):
+    line, info, price = Line(Port(rig)).log_in(), ProducerInfo(PRODUCER), message(1)
+    info.window_bytes, price.persistent = window_bytes, False
+    line.ask(info)
+    rig.wait(HURRY_MS)
+    line.tell(price)
+    assert pauses_after(rig, numbered(10)) == pauses
+
+
+@pytest.mark.parametrize(("credit", "pauses"), [(1, False), (WELL_STOCKED, True)])
+def test_an_amqp_consumer_with_little_credit_is_waiting(rig, credit, pauses):
+    peer = AmqpPeer(rig)
+    link = peer.receiver("orders", 0)
+    rig.wait(HURRY_MS)
+    peer.flow(link, credit)
+    assert pauses_after(rig, numbered(10)) == pauses
+
+
+def test_a_turn_that_has_written_much_to_one_peer_is_followed_at_once(rig):
+    rig.connect().send("orders", "x" * MOST_BYTES, persistent=False)
+    rig.turn.tempo.end_turn()
+    StompPeer(rig).subscribe("/queue/orders")
+    assert not pauses_after(rig, numbered(10))

@@ -73,6 +73,19 @@ def test_an_acknowledgement_waits_longer_only_in_an_unbroken_run_of_syncs(gaps_m
     assert rig.store.open_batch == batch + 1
 
 
+def test_an_acknowledgement_that_waited_for_a_write_is_still_synced_within_a_second():
+    rig = Rig()
+    producer, inbox = rig.connect(), rig.connect().consume("orders")
+    rig.wait(1000)  # for the sync that the new queue's record has asked for
+    for _ in range(2 * RUN_MS):
+        rig.wait(1)
+        producer.send("orders", "next")
+    batch = rig.store.open_batch
+    inbox.acknowledge()
+    rig.wait(1000)
+    assert rig.store.durable_batch == batch
+
+
 SEND = b"SEND\ndestination:/queue/orders\npersistent:true\nreceipt:r\n\nbody\0"
 
 

@@ -5,6 +5,7 @@ import pytest
 from simulator.clients import Connection
 from tests.network.stories import finish, numbered
 from waystation.model.destination import queue
+from waystation.model.tempo import FEWEST_EVENTS, HURRY_MS
 from waystation.model.turn import CORKED_BYTES
 from waystation.network.native.pacing import LINGER_MS
 
@@ -73,3 +74,19 @@ def test_control_traffic_takes_along_what_is_waiting(net):
 
 def test_a_large_message_does_not_wait(net):
     assert run(net, gap_ms=1, padding=CORKED_BYTES)[1] == 0
+
+
+@pytest.mark.parametrize(("fields", "pauses"), [({}, True), ({"correlation_id": "7"}, False)])
+def test_a_reply_that_comes_over_a_link_keeps_the_broker_from_pausing(net, fields, pauses):
+    east, west = net.chain("east west")
+    net.consume(west, "answers")
+    producer = Connection(east)
+    producer.send("answers", "opens the stream", persistent=False)
+    net.settle()
+    net.world.run(HURRY_MS)
+    producer.send("answers", "yes", persistent=False, **fields)
+    net.world.run(HURRY_MS // 2)
+    tempo = west.process.broker.turn.tempo
+    for _ in range(FEWEST_EVENTS):
+        tempo.note_streaming(1)
+    assert tempo.end_turn() == pauses

@@ -17,6 +17,7 @@ from waystation.model.infos import DELIVERY_UNKNOWN, ConsumerInfo
 from waystation.model.message import Message
 from waystation.model.selector import Selector
 from waystation.model.settings.policy import PolicyEntry
+from waystation.model.tempo import WELL_STOCKED
 
 if TYPE_CHECKING:
     from waystation.core.client import Client
@@ -24,8 +25,6 @@ if TYPE_CHECKING:
 
 PULL_MEMORY_MS: Final = 2000
 """How long a pull that ended empty still draws a message from other brokers, for the sake of `receiveNoWait`."""
-
-_WELL_STOCKED: Final = 64
 
 
 @mypyc_attr(allow_interpreted_subclasses=True)
@@ -79,7 +78,7 @@ class Consumer(Taker):
         return not self.closed and self.room() > 0 and self.outlet.has_room()
 
     def is_well_stocked(self) -> bool:
-        return len(self.prefetched) >= _WELL_STOCKED
+        return len(self.prefetched) >= WELL_STOCKED
 
     def appetite(self) -> int:
         """How many messages other brokers should keep on their way here for this consumer."""

@@ -17,7 +17,10 @@ HURRY_MS: Final = 100
 FEWEST_EVENTS: Final = 4
 """In a turn. Fewer may be an exchange that does not say so, or a stream too thin to gain."""
 MOST_BYTES: Final = 128 << 10
-"""A turn that has moved this much was worth its system calls, and a pause could let a socket's buffer fill."""
+"""A turn that took this much in, or wrote it to one peer, was worth its system calls: a pause could fill a socket."""
+
+WELL_STOCKED: Final = 64
+"""A consumer with this many messages in hand outlasts a pause."""
 
 
 class Tempo:
@@ -31,6 +34,10 @@ class Tempo:
         """A peer has sent something, and has gone on without waiting."""
         self._events += 1
         self._bytes += size
+
+    def note_written(self, size: i64) -> None:
+        if size > self._bytes:
+            self._bytes = size
 
     def note_waiting(self) -> None:
         """A peer can do nothing until the broker has."""

@@ -17,8 +17,8 @@ from waystation.model.store import Store
 from waystation.model.tempo import Tempo
 from waystation.model.writer import Writer
 
-LAZY_SYNC_MS: Final = 1000
-"""How long a write that nobody waits for, such as an acknowledgement, may stay unsynced."""
+LAZY_SYNC_MS: Final = 900
+"""How long a write that nobody waits for may stay unsynced. With its wait to be written, that is within a second."""
 
 LAZY_WRITE_MS: Final = 5
 """For this long after a sync another is likely, so acknowledgements wait for it and need no write of their own."""
@@ -345,6 +345,7 @@ class Outlet(Job):
             self._unread_bytes += size
             self._update_reading()
         self.last_write_ms = self.turn.clock.ticks_ms
+        self.turn.tempo.note_written(size)
         self.transport.write(pieces)
 
     def _congested(self) -> bool:

@@ -103,6 +103,8 @@ class Receiver(Job):
         if inlet is None:
             raise PeerError(f"a transfer names stream {transfer.stream}, which is not open")
         message = transfer.message
+        if message.is_in_conversation():
+            self._broker.turn.tempo.note_waiting()
         inlet.roomy = transfer.roomy
         refusal = self._judge(inlet, transfer)
         if transfer.sequence:

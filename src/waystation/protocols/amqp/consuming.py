@@ -16,6 +16,7 @@ from waystation.model.errors import PeerError
 from waystation.model.ids import ConsumerId, MessageId
 from waystation.model.infos import DELIVERY_UNKNOWN, NOTHING_DELIVERED, ConsumerInfo
 from waystation.model.message import Message
+from waystation.model.tempo import WELL_STOCKED
 from waystation.model.turn import Chore
 from waystation.protocols.amqp.from_jms import write_message
 from waystation.protocols.amqp.link import Link
@@ -119,6 +120,8 @@ class ConsumerLink(Link):
             in_flight = (self.delivery_count - flow.number(5, 0)) & MAX_UINT
             self.credit = max(flow.number(6) - in_flight, 0)
             self._draining = flow.flag(8)
+            if self._draining or flow.number(6) < WELL_STOCKED:
+                self.connection.turn.tempo.note_waiting()
         self.resume()
         if flow.flag(9):
             self.write_flow(self._draining)

@@ -28,6 +28,7 @@ from waystation.model.infos import (
 )
 from waystation.model.message import Message
 from waystation.model.structure import Command, Failure, Structure
+from waystation.model.tempo import MOST_BYTES
 from waystation.protocols.listener import COMMANDS_BEFORE_LOGIN, FRAME_BYTES_BEFORE_LOGIN, LOGIN_DEADLINE_MS, Listener
 from waystation.protocols.openwire.cluster import Cluster
 from waystation.wire.openwire import commands
@@ -153,6 +154,7 @@ class OpenWireConnection(Handler):
 
     def _respond(self, command: Command, response: Response | None = None) -> None:
         if command.response_required:
+            self._broker.turn.tempo.note_waiting()
             self._channel.hold(self._broker.turn.written_batch)
             self._channel.write(Response(command.command_id) if response is None else response)
 
@@ -227,6 +229,8 @@ class OpenWireConnection(Handler):
     def _open_window(self, message: Message) -> None:
         info = self._window_of(message)
         if info is not None:
+            if info.window_bytes < MOST_BYTES:  # it can use that up within a pause
+                self._broker.turn.tempo.note_waiting()
             self._channel.write(ProducerAck(info.producer_id, message.size_as_sent))
 
     def _finish_held(self, message: Message, refusal: RefusedError | None) -> None:

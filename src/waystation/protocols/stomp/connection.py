@@ -137,6 +137,7 @@ class StompConnection(Outlet):
 
     def _confirm(self, receipt: str | None) -> None:
         if receipt is not None:
+            self.turn.tempo.note_waiting()
             if self._unsynced:
                 self._unsynced = False
                 self.hold(self.turn.written_batch)
