@@ -12,7 +12,7 @@ from waystation.network.native.commands import Transfer
 from waystation.network.stream import Stream
 from waystation.wire.openwire.channel import Channel
 
-LINGER_MS: Final = 5
+LINGER_MS: Final = 10
 
 
 class Pacing:
