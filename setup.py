@@ -23,8 +23,9 @@ import shutil
 import sys
 import sysconfig
 from pathlib import Path
+from typing import ClassVar
 
-from setuptools import Distribution, Extension, setup
+from setuptools import Command, Distribution, Extension, setup
 from setuptools.command.build_ext import build_ext
 from setuptools.command.build_py import build_py
 from setuptools.errors import BaseError, CCompilerError, FileError, PlatformError
@@ -72,6 +73,10 @@ INTERPRETED = (
     "store/journal/store_lock.py",
 )
 
+# Most of a seed's time is spent in these. Its features stay interpreted.
+SIMULATOR = ("applications", "checkers", "clients", "copies", "disk", "distant_store", "ledger", "loop", "node")
+SIMULATOR += ("process", "world")
+
 # Half of what mypyc writes is for when a call fails. Told so, the compiler moves that away from the code that runs,
 # which then takes fewer cache lines, and less of the file has to be in memory.
 FAILURE_PATHS = """
@@ -88,14 +93,18 @@ __attribute__((cold)) void CPy_TypeErrorTraceback(const char *, const char *, in
 OPTIONAL_FLAGS = (
     "-flto=auto",  # one C file lets the compiler inline across modules, and this spreads it over every core
     f"-include{WORK}/failure_paths.h",
-    # A broker's turn runs through much code once, and little of it in loops, so small code is fast code.
-    "-fno-align-functions",
-    "-fno-align-jumps",
-    "-fno-partial-inlining",
-    "-fno-inline-functions",
     "-fno-plt",  # one jump less for each call into Python
     "-Wno-misleading-indentation",  # this check takes minutes on a file so long
 )
+
+# WAYSTATION_PROFILE=generate builds code that counts its branches, and =use builds with those counts.
+PROFILE = WORK.resolve() / "profile"
+OPTIONAL_FLAGS += {
+    # A broker's turn runs through much code once, and little of it in loops, so small code is fast code.
+    "": ("-fno-align-functions", "-fno-align-jumps", "-fno-partial-inlining", "-fno-inline-functions"),
+    "generate": (f"-fprofile-generate={PROFILE}",),
+    "use": ("-Wno-missing-profile", "-Wno-coverage-mismatch", f"-fprofile-use={PROFILE}"),
+}[os.environ.get("WAYSTATION_PROFILE", "")]
 
 # The loader reads the whole table of relocations, and packing shrinks it by 600 KiB. An older glibc, such as
 # manylinux's, cannot load the result, even where the linker accepts the flag.
@@ -124,6 +133,7 @@ def compile_extensions(extensions: list[Extension], flags: list[str]) -> list[Pa
     extensions[0].extra_link_args = flags
     command = build_ext(Distribution({"ext_modules": extensions}))
     command.build_lib, command.build_temp, command.parallel = str(WORK / "lib"), str(WORK / "objects"), os.cpu_count()
+    command.force = True  # it would not notice other flags
     command.ensure_finalized()
     command.run()
     return [Path(output) for output in command.get_outputs()]
@@ -139,13 +149,13 @@ def compiler_accepts(flags: list[str]) -> bool:
     return True
 
 
-def compile_hot_path() -> list[Path]:
+def compile_modules(modules: list[str]) -> list[Path]:
     from mypyc.build import mypycify
 
     # An isolated build has none of the libraries that the interpreted layers import.
     options = ["--config-file=", "--ignore-missing-imports", "--follow-imports=silent", f"--cache-dir={WORK}/cache"]
     extensions = mypycify(
-        options + hot_modules(),
+        options + modules,
         opt_level=OPT_LEVEL,
         debug_level="0",
         group_name="waystation.compiled",
@@ -175,10 +185,28 @@ class CompileAllOrNothing(build_ext):
             self.warn("there is no C compiler, or no Python.h: Waystation will run interpreted")
             return []
         try:
-            return compile_hot_path()
+            return compile_modules(hot_modules())
         except (BaseError, CCompilerError, SystemExit):  # mypyc exits after it prints its errors
             self.warn("compiling failed. To install without compiling, which runs slower, set WAYSTATION_INTERPRETED=1")
             raise
+
+
+class BuildSimulator(Command):
+    """Makes build/simulator: a copy of the broker and the simulator, compiled as one. Long runs are faster there."""
+
+    user_options: ClassVar = []
+
+    def initialize_options(self) -> None:
+        self.target = Path("build/simulator")
+
+    def finalize_options(self) -> None:
+        shutil.rmtree(self.target, ignore_errors=True)
+
+    def run(self) -> None:
+        for package in (PACKAGE, Path("simulator")):
+            shutil.copytree(package, self.target / package.name, ignore=shutil.ignore_patterns("*.so", "__pycache__"))
+        for built in compile_modules(hot_modules() + [f"simulator/{name}.py" for name in SIMULATOR]):
+            shutil.copy(built, self.target / built.relative_to(WORK / "lib"))
 
 
 class AddExamples(build_py):
@@ -200,4 +228,5 @@ class PlatformDistribution(Distribution):
         return True
 
 
-setup(distclass=PlatformDistribution, cmdclass={"build_ext": CompileAllOrNothing, "build_py": AddExamples})
+COMMANDS = {"build_ext": CompileAllOrNothing, "build_py": AddExamples, "build_simulator": BuildSimulator}
+setup(distclass=PlatformDistribution, cmdclass=COMMANDS)

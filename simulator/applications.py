@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from functools import partial
 
+from mypy_extensions import mypyc_attr
+
 from simulator.clients import Connection, Consumer
 from simulator.ledger import Draft, Ledger, Sent, Transaction
 from simulator.node import Node
@@ -61,6 +63,7 @@ class Sender:
         return post(self._connection, self._ledger, draft)
 
 
+@mypyc_attr(allow_interpreted_subclasses=True)
 class Worker:
     """Consumes on one broker until it is dismissed, and comes back whenever it loses its connection.
 
@@ -124,7 +127,7 @@ class Worker:
 
     def _work(self) -> None:
         consumer = self._consumer
-        if self._busy or self._dismissed or consumer.connection.lost:
+        if consumer is None or self._busy or self._dismissed or consumer.connection.lost:
             return
         if not consumer.prefetched:
             if self._habit == "pulling" and not consumer.pulling:

@@ -17,7 +17,7 @@ from waystation.model.infos import (
     RemoveSubscriptionInfo,
 )
 from waystation.model.message import Message
-from waystation.model.structure import Command
+from waystation.model.structure import Command, Structure
 from waystation.model.writer import Writer
 from waystation.wire.openwire.commands import (
     DELIVERED_ACK,
@@ -63,7 +63,7 @@ class Connection:
             self.id = failover.id = failover.id or self.id
             info.connection_id = ConnectionId(self.id)
         self.refusals: list[str] = []
-        self.in_doubt: tuple[TransactionId, ...] = ()
+        self.in_doubt: tuple[Structure, ...] = ()
         """The prepared branches that the last RECOVER listed."""
         self._client_id = client_id
         self._numbers = itertools.count(1)
@@ -158,7 +158,7 @@ class Consumer:
         self._last_seen = NOTHING_DELIVERED
 
     @property
-    def texts(self) -> list[str]:
+    def texts(self) -> list[str | None]:
         """The texts of the messages that have arrived and have not been taken."""
         return [body_text(message) for message in self.prefetched]
 

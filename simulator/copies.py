@@ -13,6 +13,7 @@ _WATCH_MS = 10
 
 def copy_of(original: Node, name: str = "copy") -> Node:
     """A broker named `name` on the host `copy`, with the original's settings and a copy of its store."""
+    assert original.volume is not None
     copy = Node(original.world, "copy")
     copy.settings, copy.volume = replace(original.settings, name=name), original.volume.snapshot()
     copy.tuning = original.tuning
@@ -22,6 +23,7 @@ def copy_of(original: Node, name: str = "copy") -> Node:
 
 def give_new_identity(node: Node) -> None:
     """Gives a stopped broker's store another identity, as `waystation store new-identity` does."""
+    assert node.volume is not None
     store_lock = SimulatedStoreLock(node.volume, lambda: None, segment_bytes=32768)
     store = store_lock.take_over()
     store.adopt_identity("a-broker-of-its-own")

@@ -19,6 +19,8 @@ import random
 from collections import deque
 from collections.abc import Callable
 
+from mypy_extensions import i64
+
 from waystation.model.errors import StoreError
 from waystation.store.journal.disk import Disk, Done, File, Runner, Work, attempt
 from waystation.store.journal.journal import Journal
@@ -139,21 +141,21 @@ class SimulatedFile(File):
         self._writable = writable
         self._closed = False
 
-    def read(self, offset: int, size: int) -> bytes:
+    def read(self, offset: i64, size: i64) -> bytes:
         assert not self._closed
         return bytes(self._inode.cached[offset : offset + size])
 
-    def write(self, offset: int, pieces: list[bytes], size: int) -> None:
+    def write(self, offset: i64, pieces: list[bytes], size: i64) -> None:
         piece = b"".join(pieces)
         assert len(piece) == size
         self._prepare("write", offset + size)
         _write(self._inode.cached, offset, piece)
         self._inode.unsynced.append((offset, piece))
 
-    def size(self) -> int:
+    def size(self) -> i64:
         return len(self._inode.cached)
 
-    def resize(self, size: int) -> None:
+    def resize(self, size: i64) -> None:
         self._prepare("resize", size)
         _resize(self._inode.cached, size)
         self._inode.unsynced.append((size, None))
@@ -167,7 +169,7 @@ class SimulatedFile(File):
             raise
         self._inode.sync()
 
-    def evict(self, offset: int) -> None:
+    def evict(self, offset: i64) -> None:
         if not self._inode.unsynced:
             self._inode.cached[offset:] = self._inode.durable[offset:]
 
@@ -221,7 +223,7 @@ class SimulatedDisk(Disk):
         self._volume.change("sync_names")
         self._volume.sync_names()
 
-    def free_bytes(self) -> int:
+    def free_bytes(self) -> i64:
         return max(0, self._volume.capacity_bytes - self._volume.used_bytes())
 
     def _find(self, name: str) -> Inode:

@@ -4,6 +4,8 @@ import contextlib
 import traceback
 from collections.abc import Callable
 
+from mypy_extensions import i64
+
 from simulator.world import World
 from waystation.model.errors import StoreError
 from waystation.model.store import Store, StoredBacklog
@@ -34,7 +36,7 @@ class DistantStore(Store):
         self.open_batch, self.durable_batch = journal.open_batch, journal.durable_batch
         self.full, self.room_bytes, self.reserved_bytes = journal.full, journal.room_bytes, journal.reserved_bytes
 
-    def is_ready(self, number: int) -> bool:
+    def is_ready(self, number: i64) -> bool:
         if self.turn is None:
             return True
         if self._world.now_ms <= self._kept_until_ms.get(number, 0):
@@ -52,27 +54,27 @@ class DistantStore(Store):
 
         self._later(chance.randint(1, 20), arrive)
 
-    def read(self, number: int) -> bytes:
+    def read(self, number: i64) -> bytes:
         self._check_ready(number)
         return self._journal.read(number)
 
-    def base_of(self, number: int) -> int:
+    def base_of(self, number: i64) -> i64:
         self._check_ready(number)
         return self._journal.base_of(number)
 
-    def add(self, number: int, queue: int, priority: int, expiration: int, data: bytes) -> None:
+    def add(self, number: i64, queue: i64, priority: i64, expiration: i64, data: bytes) -> None:
         self._journal.add(number, queue, priority, expiration, data)
         self.refresh()
         if self.turn is not None:
             self._keep_for_this_turn(number)
 
-    def share(self, number: int, queue: int, priority: int, expiration: int, base: int, patch: bytes) -> None:
+    def share(self, number: i64, queue: i64, priority: i64, expiration: i64, base: i64, patch: bytes) -> None:
         self._journal.share(number, queue, priority, expiration, base, patch)
         self.refresh()
         if self.turn is not None and self.is_ready(base):
             self._keep_for_this_turn(number)
 
-    def remove(self, number: int) -> None:
+    def remove(self, number: i64) -> None:
         self._journal.remove(number)
         self.refresh()
 
@@ -84,11 +86,11 @@ class DistantStore(Store):
         self._journal.delete(key)
         self.refresh()
 
-    def reserve(self, cost: int) -> None:
+    def reserve(self, cost: i64) -> None:
         self._journal.reserve(cost)
         self.refresh()
 
-    def release(self, cost: int) -> None:
+    def release(self, cost: i64) -> None:
         self._journal.release(cost)
         self.refresh()
 
@@ -100,10 +102,10 @@ class DistantStore(Store):
         self._journal.flush(sync, on_synced)
         self.refresh()
 
-    def cost(self, writes: int, data_bytes: int) -> int:
+    def cost(self, writes: i64, data_bytes: i64) -> i64:
         return self._journal.cost(writes, data_bytes)
 
-    def fits(self, cost: int) -> bool:
+    def fits(self, cost: i64) -> bool:
         return self._journal.fits(cost)
 
     def outage(self) -> str:
@@ -119,6 +121,7 @@ class DistantStore(Store):
         self._journal.replay(backlog)
 
     def _keep_for_this_turn(self, number: int) -> None:
+        assert self.turn is not None
         self._ready_in_turn[number] = self.turn.number
         with contextlib.suppress(StoreError):  # it was removed while it was being fetched
             self._ready_in_turn[self._journal.base_of(number)] = self.turn.number

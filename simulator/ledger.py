@@ -12,7 +12,7 @@ _KEPT_FIELDS = ("colour", "group_id")
 
 def text_of(message: Message) -> str:
     """The first line of a message's body, which is its name in the ledger."""
-    return body_text(message).partition("\n")[0]
+    return (body_text(message) or "").partition("\n")[0]
 
 
 @dataclass

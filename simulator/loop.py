@@ -2,13 +2,27 @@
 
 import asyncio
 from collections.abc import Callable
-from functools import partial
+from typing import cast
 
-from simulator.world import World
+from mypy_extensions import i64
+
+from simulator.world import Event, World
 from waystation.server.loop_driver import Machine
 
 
-class _Handle:
+class _Pass(Event):
+    def __init__(self, loop: "SimulatedLoop", callback: Callable[[], object]) -> None:
+        self._loop = loop
+        self._callback = callback
+
+    def run(self) -> None:
+        if self._loop.is_frozen:
+            self._loop.at_thaw(self.run)
+        else:
+            self._loop.run_pass(self._callback)
+
+
+class _Handle(Event):
     def __init__(self, loop: "SimulatedLoop", callback: Callable[[], object]) -> None:
         self._loop = loop
         self._callback: Callable[[], object] | None = callback
@@ -17,55 +31,50 @@ class _Handle:
         self._callback = None
 
     def run(self) -> None:
-        if self._callback is not None:
-            self._loop.run(self._fire)
+        callback = self._callback
+        if callback is None:
+            return
+        if self._loop.is_frozen:
+            self._loop.at_thaw(self.run)
+        else:
+            callback()
 
-    def _fire(self) -> None:
-        if self._callback is not None:
-            self._callback()
 
-
-class SimulatedLoop(asyncio.AbstractEventLoop):
-    """The loop of one process. While the process is frozen, its callbacks wait in order."""
+class SimulatedLoop:
+    """The part of asyncio's loop that the driver uses. While the process is frozen, its callbacks wait in order."""
 
     def __init__(self, world: World) -> None:
         self.turn_ms = 0
         """The longest that a pass through the loop takes."""
         self.max_busy_passes = 0
         """If each of so many passes in a row asks for another, the broker is spinning. 0 is no limit."""
+        self.is_frozen = False
         self._passes_asked = 0
         self._busy_passes = 0
         self._world = world
-        self._waiting: list[Callable[[], object]] | None = None
+        self._waiting: list[Callable[[], object]] = []
 
-    def call_soon(self, callback):
+    def call_soon(self, callback: Callable[[], object]) -> None:
         self._passes_asked += 1
-        self._world.after(self.turn_ms and self._world.draw_ms(0, self.turn_ms), self._pass, callback)
+        self._world.schedule(self.turn_ms and self._world.draw_ms(0, self.turn_ms), _Pass(self, callback))
 
-    def call_later(self, delay, callback):
+    def call_later(self, delay: float, callback: Callable[[], object]) -> _Handle:
         handle = _Handle(self, callback)
-        self._world.after(round(delay * 1000), handle.run)
+        self._world.schedule(round(delay * 1000), handle)
         return handle
 
-    def run(self, callback: Callable, *arguments) -> None:
-        """Runs a callback at once, or at the thaw if the process is frozen."""
-        if self._waiting is None:
-            callback(*arguments)
-        else:
-            self._waiting.append(partial(callback, *arguments))
-
     def freeze(self) -> None:
-        self._waiting = []
+        self.is_frozen, self._waiting = True, []
+
+    def at_thaw(self, callback: Callable[[], object]) -> None:
+        self._waiting.append(callback)
 
     def thaw(self) -> None:
-        callbacks, self._waiting = self._waiting or [], None
+        callbacks, self._waiting, self.is_frozen = self._waiting, [], False
         for callback in callbacks:
             callback()
 
-    def _pass(self, callback: Callable[[], object]) -> None:
-        if self._waiting is not None:
-            self._waiting.append(partial(self._pass, callback))
-            return
+    def run_pass(self, callback: Callable[[], object]) -> None:
         asked = self._passes_asked
         callback()
         self._busy_passes = self._busy_passes + 1 if self._passes_asked > asked else 0
@@ -74,14 +83,15 @@ class SimulatedLoop(asyncio.AbstractEventLoop):
 
 class SimulatedMachine(Machine):
     def __init__(self, world: World) -> None:
-        super().__init__(SimulatedLoop(world))
+        self.simulated_loop = SimulatedLoop(world)
+        super().__init__(cast(asyncio.AbstractEventLoop, self.simulated_loop))
         self.pauses = 0
         self._world = world
 
-    def now_ms(self) -> int:
+    def now_ms(self) -> i64:
         return self._world.now_ms
 
-    def ticks_ms(self) -> int:
+    def ticks_ms(self) -> i64:
         return self._world.now_ms
 
     def pause(self) -> None:

@@ -26,7 +26,13 @@ class Node:
         """A mishap has hit it and is not over."""
         self.clients: list = []
         """Every connection that an application has made to it."""
-        self.process: Process | None = None
+        self._process: Process | None = None
+
+    @property
+    def process(self) -> Process:
+        """The latest of its processes, which may have ended."""
+        assert self._process is not None, f"{self.name} has never started"
+        return self._process
 
     @property
     def host(self) -> str:
@@ -34,7 +40,7 @@ class Node:
 
     @property
     def running(self) -> bool:
-        return self.process is not None and self.process.alive
+        return self._process is not None and self._process.alive
 
     @property
     def listening(self) -> bool:
@@ -50,7 +56,7 @@ class Node:
         return connector
 
     def start(self) -> None:
-        self.process = Process(self.world, self.host, self.settings, self.volume, self.slow_disk, self.tuning)
+        self._process = Process(self.world, self.host, self.settings, self.volume, self.slow_disk, self.tuning)
 
     def reload(self, **changes) -> None:
         """Changes its settings, and has it reload them if it is running."""
@@ -63,6 +69,7 @@ class Node:
 
     def lose_power(self) -> None:
         self.process.kill(silently=True)
+        assert self.volume is not None
         self.volume.lose_power()
 
     def fail_over(self) -> None:

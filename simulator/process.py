@@ -6,7 +6,7 @@ from functools import partial
 
 from simulator.disk import AMPLE_BYTES, SimulatedStoreLock, Volume
 from simulator.distant_store import DistantStore
-from simulator.loop import SimulatedLoop, SimulatedMachine
+from simulator.loop import SimulatedMachine
 from simulator.world import End, World
 from waystation.core.broker import Broker
 from waystation.model.errors import DeposedError, StoreError
@@ -18,7 +18,7 @@ from waystation.protocols.listener import Listener
 from waystation.runtime.connection import Connection, Transport
 from waystation.server.loop_driver import LoopDriver
 from waystation.server.protocols import acceptor
-from waystation.store.journal.journal import TICK_MS
+from waystation.store.journal.journal import TICK_MS, Journal
 from waystation.store.memory import MemorySpool, MemoryStore
 
 _RARE_TICK_MS = 1000
@@ -87,7 +87,7 @@ class Process:
         self._distant = DistantStore(self.store, world, self.later) if tuning.distant_store else None
         self.machine = SimulatedMachine(world)
         self._driver = LoopDriver(self._distant or self.store, self._on_store_failure, self.machine)
-        self._loop: SimulatedLoop = self.machine.loop
+        self._loop = self.machine.simulated_loop
         self._loop.turn_ms, self._loop.max_busy_passes = tuning.turn_ms, tuning.max_busy_turns
         if tuning.turn_steps:
             self._driver.turn.set_budget(tuning.turn_steps)
@@ -112,13 +112,16 @@ class Process:
         connections: list[Connection] = []
         self._ends = [each for each in self._ends if not each.closed] + [end]
         self.tell(lambda: connections.append(start(end)))
-        end.on_data = partial(self._loop.run, lambda data: self.alive and self._driver.receive(connections[0], data))
+        end.on_data = lambda data: self._receive(connections, data)
         end.on_lost = lambda: self.tell(lambda: connections[0].end_input("it hung up"))
         end.on_blocked = lambda blocked: self._on_blocked(connections[0], blocked)
 
     def tell(self, event: Callable[[], object]) -> None:
         """Runs an event as part of a turn."""
-        self._loop.run(self._driver.tell, event)
+        if self._loop.is_frozen:
+            self._loop.at_thaw(partial(self.tell, event))
+        else:
+            self._driver.tell(event)
 
     def configure(self, settings: BrokerSettings) -> None:
         """Applies new settings, as a reload does."""
@@ -174,9 +177,17 @@ class Process:
     def schedule_tick(self, within_ms: int = 0) -> None:
         """Sets the time of the journal's next tick, in place of any that was set before."""
         self._tick_round += 1
+        assert self._volume is not None
+        assert isinstance(self.store, Journal)
         is_short = self._volume.capacity_bytes < AMPLE_BYTES or self.store.housekeeping._space.disk_full
         usual_ms = TICK_MS if is_short else _RARE_TICK_MS
         self.later(within_ms or usual_ms, partial(self._tick, self._tick_round))
+
+    def _receive(self, connections: list[Connection], data: bytes) -> None:
+        if self._loop.is_frozen:
+            self._loop.at_thaw(partial(self._receive, connections, data))
+        elif self.alive:
+            self._driver.receive(connections[0], data)
 
     def _on_blocked(self, connection: Connection, blocked: bool) -> None:
         if blocked:
@@ -188,14 +199,15 @@ class Process:
         self.world.listeners.pop(self.host, None)
 
     def _wake_disk(self) -> None:
-        def step() -> None:
-            self._store_lock.runner.step()  # looked up late: the first call comes from the constructor
-            self._after_disk_work()
+        self.later(self.world.draw_ms(0, 8), self._step_disk)
 
-        self.later(self.world.draw_ms(0, 8), step)
+    def _step_disk(self) -> None:
+        assert self._store_lock is not None
+        self._store_lock.runner.step()
+        self._after_disk_work()
 
     def _tick(self, tick_round: int) -> None:
-        if tick_round == self._tick_round:
+        if tick_round == self._tick_round and self._store_lock is not None:
             self._store_lock.tick()
             self._after_disk_work()
             self.schedule_tick()

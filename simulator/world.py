@@ -12,6 +12,20 @@ _PACKET_BYTES = 1400
 _SOCKET_BUFFER_BYTES = 8000
 
 
+class Event:
+    def run(self) -> None:
+        raise NotImplementedError
+
+
+class _Call(Event):
+    def __init__(self, callback: Callable[..., object], arguments: tuple[object, ...]) -> None:
+        self._callback = callback
+        self._arguments = arguments
+
+    def run(self) -> None:
+        self._callback(*self._arguments)
+
+
 class World:
     def __init__(self, seed: int | str = 0) -> None:
         self.chance = random.Random(seed)
@@ -24,30 +38,38 @@ class World:
         """What a connection between brokers carries in each direction. 0 is no limit."""
         self.connections: dict[End, None] = {}
         """The open connections between brokers, each by the end that dialled."""
-        self._events: dict[int, deque[tuple[Callable, tuple]]] = {}
+        self._random = self.chance.random
+        self._events: dict[int, deque[Event]] = {}
         """What happens in each millisecond, in order."""
         self._times_ms: list[int] = []
+        self._current: deque[Event] | None = None
+        """The events of the millisecond that is running."""
 
-    def after(self, delay_ms: int, event: Callable, *arguments) -> None:
-        due_ms = self.now_ms + delay_ms
-        events = self._events.get(due_ms)
+    def after(self, delay_ms: int, callback: Callable[..., object], *arguments: object) -> None:
+        self.schedule(delay_ms, _Call(callback, arguments))
+
+    def schedule(self, delay_ms: int, event: Event) -> None:
+        events = None if delay_ms else self._current
         if events is None:
-            events = self._events[due_ms] = deque()
-            heapq.heappush(self._times_ms, due_ms)
-        events.append((event, arguments))
+            due_ms = self.now_ms + delay_ms
+            events = self._events.get(due_ms)
+            if events is None:
+                events = self._events[due_ms] = deque()
+                heapq.heappush(self._times_ms, due_ms)
+        events.append(event)
 
     def draw_ms(self, least_ms: int, most_ms: int) -> int:
         """As `randint`, which takes five times as long and is drawn for most events."""
-        return least_ms + int(self.chance.random() * (most_ms - least_ms + 1))
+        return least_ms + int(self._random() * (most_ms - least_ms + 1))
 
     def run(self, duration_ms: int) -> None:
         end_ms, times_ms = self.now_ms + duration_ms, self._times_ms
         while times_ms and times_ms[0] <= end_ms:
             self.now_ms = times_ms[0]
-            events = self._events[self.now_ms]
+            events = self._current = self._events[self.now_ms]
             while events:
-                event, arguments = events.popleft()
-                event(*arguments)
+                events.popleft().run()
+            self._current = None
             del self._events[heapq.heappop(times_ms)]
         self.now_ms = end_ms
 
@@ -118,7 +140,7 @@ class End(Transport):
         """Cuts the connection: what is on its way is lost, and both ends are told."""
         for end in (self, self.other):
             end.silent = True
-            self._world.after(0, end._arrive, None)
+            self._world.after(0, end.arrive, None)
 
     def set_reading(self, reading: bool) -> None:
         self._reading = reading
@@ -145,16 +167,13 @@ class End(Transport):
     def _carry(self, data: bytes | None) -> None:
         world = self._world
         leaves_ms = world.now_ms if self._busy_until_ms < world.now_ms else int(self._busy_until_ms)
-        arrival_ms = leaves_ms + world.draw_ms(*self._latency_ms)
+        arrival_ms = leaves_ms + world.draw_ms(self._latency_ms[0], self._latency_ms[1])
         if arrival_ms > self._last_arrival_ms:
             self._last_arrival_ms = arrival_ms
-        world.after(self._last_arrival_ms - world.now_ms, self._deliver, data)
+        world.schedule(self._last_arrival_ms - world.now_ms, _Packet(self, data))
 
-    def _deliver(self, data: bytes | None) -> None:
-        if not self.silent:
-            self.other._arrive(data)
-
-    def _arrive(self, data: bytes | None) -> None:
+    def arrive(self, data: bytes | None) -> None:
+        """None is the end of the input."""
         self._unread.append(data)
         self._read()
 
@@ -167,3 +186,13 @@ class End(Transport):
             else:
                 self._world.overhear(self, data)
                 self.on_data(data)
+
+
+class _Packet(Event):
+    def __init__(self, sender: End, data: bytes | None) -> None:
+        self._sender = sender
+        self._data = data
+
+    def run(self) -> None:
+        if not self._sender.silent:
+            self._sender.other.arrive(self._data)
