@@ -90,8 +90,17 @@ class Network:
         self.table = table = RouteTable(clock)
         self._queues = QueueForwarding(identity, turn, destinations, virtual, table, sending)
         self._topics = topics = TopicForwarding(turn, storage, destinations, virtual, broker.queues, table, sending)
+        ownership = self._queues.ownership
         inbound = Inbound(
-            identity.id, current, broker.intake, destinations, virtual, broker.temporary, broker.audit, topics
+            identity.id,
+            current,
+            broker.intake,
+            destinations,
+            virtual,
+            broker.temporary,
+            broker.audit,
+            topics,
+            ownership,
         )
         self._bridges = bridges = Bridges(identity.id, turn, storage, current, table, topics)
         self._links = links = Links(
@@ -130,7 +139,7 @@ class Network:
             self._remote,
             self.queries.hear,
             self.moves.hear,
-            self._queues.ownership,
+            ownership,
             dialer.chance,
         )
         activemq = ActiveMqDialect(

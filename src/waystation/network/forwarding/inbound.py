@@ -20,6 +20,8 @@ from waystation.model.message import Message
 from waystation.network.forwarding.copies import noted_copies
 from waystation.network.forwarding.durable_backlogs import note_wait
 from waystation.network.forwarding.link import Link
+from waystation.network.forwarding.owners.network_ownership import NetworkOwnership
+from waystation.network.forwarding.owners.notes import noted
 from waystation.network.forwarding.owners.room import may_pass_limit
 from waystation.network.forwarding.stream import DemandCredit
 from waystation.network.forwarding.topic_forwarding import TopicForwarding
@@ -108,7 +110,9 @@ class Inbound:
         temporary: TemporaryDestinations,
         audit: Audit,
         topics: TopicForwarding,
+        ownership: NetworkOwnership,
     ) -> None:
+        self._ownership = ownership
         self._own_id = own_id.value
         self._current = current
         self._intake = intake
@@ -157,7 +161,10 @@ class Inbound:
             return reason
         if credit is not None:
             credit.use()
+        note = noted(message) if message.cluster else None
         ref = self._intake.apply(link.origin, message, plan, credit)
+        if note is not None and ref is not None:
+            self._ownership.on_arrival(note, ref, message)
         if credit is not None and ref is None:
             credit.redeem()
         elif credit is not None and ref is not None:

@@ -45,7 +45,7 @@ class Bid(Structure):
         return 235
 
     def walk(self, coder: Coder) -> None:
-        self.group = decode_text(coder.blob(encode_text(self.group)) or b"")
+        self.group = _walk_group(coder, self.group)
         self.grade = coder.int8(self.grade)
         self.score = coder.int64(self.score)
         self.broker = coder.string(self.broker)
@@ -74,7 +74,7 @@ class SelectorText(Structure):
 
 
 class OwnerCommand(Structure):
-    """What a link hands to `OwnerQueries`."""
+    """What a link hands to `NetworkOwnership`."""
 
 
 @dataclass
@@ -85,8 +85,6 @@ class OwnerQuery(OwnerCommand):
     """The asker's own bid for each group that it asks about."""
     selectors: tuple[SelectorText, ...] = ()
     """The selectors that match the groups' waiting messages."""
-    returning: bool = False
-    """The asker's consumer has left, and the messages that it did not consume are coming."""
     targets: tuple[BrokerId, ...] = ()
     """The brokers to pass the query on to."""
     open: bool = False
@@ -103,7 +101,6 @@ class OwnerQuery(OwnerCommand):
         self.queue = coder.required(self.queue, DestinationName)
         self.bids = coder.array(self.bids, Bid)
         self.selectors = coder.array(self.selectors, SelectorText)
-        self.returning = coder.boolean(self.returning)
         self.targets = coder.array(self.targets, BrokerId)
         self.open = coder.boolean(self.open)
         self.path = coder.array(self.path, BrokerId)
@@ -146,10 +143,50 @@ class ConsumersChanged(OwnerCommand):
         self.has_left = coder.boolean(self.has_left)
 
 
+@dataclass
+class LineMark(Structure):
+    """A message of a group, by where it entered the network and its number there."""
+
+    group: str = ""
+    entry: str = ""
+    number: int = 0
+
+    def type_code(self) -> i64:
+        return 244
+
+    def walk(self, coder: Coder) -> None:
+        self.group = _walk_group(coder, self.group)
+        self.entry = coder.string(self.entry)
+        self.number = coder.int64(self.number)
+
+
+@dataclass
+class LineProgress(OwnerCommand):
+    """Says that the messages up to each mark have finished, or asks to be told when they have."""
+
+    queue: DestinationName = NOWHERE
+    marks: tuple[LineMark, ...] = ()
+    asks: bool = False
+
+    def type_code(self) -> i64:
+        return 245
+
+    def walk(self, coder: Coder) -> None:
+        self.queue = coder.required(self.queue, DestinationName)
+        self.marks = coder.array(self.marks, LineMark)
+        self.asks = coder.boolean(self.asks)
+
+
+def _walk_group(coder: Coder, group: str) -> str:
+    return decode_text(coder.blob(encode_text(group)) or b"")
+
+
 OWNER_COMMANDS: Final[dict[int, Callable[[], Structure]]] = {
     235: Bid,
     236: SelectorText,
     237: OwnerQuery,
     238: OwnerReply,
     239: ConsumersChanged,
+    244: LineMark,
+    245: LineProgress,
 }

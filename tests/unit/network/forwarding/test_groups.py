@@ -10,14 +10,10 @@ from simulator.clients import Connection
 from simulator.disk import SimulatedStoreLock
 from simulator.scale import TappedWorld
 from tests.harness.simulated_network import crossings, finish, numbered, reload, speak_version_1
-from waystation.core.queues.message_ref import IN_MEMORY, MessageRef
 from waystation.model.destination import queue
-from waystation.model.ids import MessageId, ProducerId
-from waystation.model.message import Message
 from waystation.model.settings.policy import PolicyEntry
 from waystation.network.forwarding.owners.followers import MAX_FOLLOWERS
 from waystation.network.forwarding.owners.queue_owners import MAX_ASKED
-from waystation.network.forwarding.owners.returns import ARRIVED, Returns
 from waystation.network.routing.bids import Bid, OwnerQuery
 
 GROUPS = numbered(30, "g")
@@ -489,26 +485,3 @@ def test_other_producers_go_on_while_a_message_waits_for_an_owner(net):
     other.send("orders", "plain")
     net.settle(5)
     assert consumer.texts == ["plain", "grouped"]
-
-
-def test_a_higher_rank_takes_no_message_past_an_older_one_of_its_producer_and_group(net):
-    east, _ = net.chain("east west")
-    net.consume(east, "orders")
-    orders = east.process.broker.destinations.find(queue("orders"))
-    returns = Returns(orders)
-
-    def passes(sequence, rank, group="g", producer=1):
-        message = Message()
-        message.group_id, message.message_id = group, MessageId(ProducerId("c", 1, producer), sequence)
-        return returns.allows(MessageRef(orders, sequence, 0, 0, 0, IN_MEMORY), message, rank)
-
-    returns.expect()
-    assert not passes(2, 1)
-    assert not passes(3, ARRIVED)
-    assert passes(1, ARRIVED)
-    assert passes(4, ARRIVED, group="other")
-    assert passes(5, ARRIVED, producer=2)
-
-    net.settle(1)
-    assert passes(2, 1)
-    assert passes(3, ARRIVED)

@@ -1,7 +1,5 @@
 """Where a new consumer's query goes besides the routes, since news of another new consumer may still be on its way.
 
-News that an owner has left goes the same way, since the next consumer may start anywhere.
-
 It goes to the asker's peers, and once to every broker in the middle of the network. Those pass it to the leaves that
 have consumers, or have just sent such a query. So of two that start together, at least one's query reaches the other.
 """

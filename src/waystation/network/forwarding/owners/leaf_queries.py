@@ -35,7 +35,7 @@ class LeafQueries:
         self._waiting = []
 
     def takes(self, query: OwnerQuery, ways: Ways) -> bool:
-        if not query.open or query.flood or query.returning or len(self._waiting) >= _MAX_WAITING:
+        if not query.open or query.flood or len(self._waiting) >= _MAX_WAITING:
             return False
         return ways.broker_count() > FEW_BROKERS and all(each.grade >= FITS for each in query.bids)
 

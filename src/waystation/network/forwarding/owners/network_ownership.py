@@ -9,12 +9,15 @@ from waystation.core.queues.dispatcher import Ownership
 from waystation.core.queues.message_ref import MessageRef
 from waystation.core.queues.queue import Queue
 from waystation.core.queues.subscriber import QueueSubscription
+from waystation.model.destination import DestinationName
 from waystation.model.errors import PeerError
 from waystation.model.message import Message
 from waystation.network.forwarding.link import Link
+from waystation.network.forwarding.owners.lines import MAX_MARKS
+from waystation.network.forwarding.owners.notes import Note
 from waystation.network.forwarding.owners.queries import OwnerQueries
 from waystation.network.forwarding.owners.queue_owners import PATIENCE_MS, QUERY_GROUPS, QueueOwners
-from waystation.network.routing.bids import Bid, ConsumersChanged, OwnerCommand, OwnerQuery, OwnerReply
+from waystation.network.routing.bids import Bid, ConsumersChanged, LineProgress, OwnerCommand, OwnerQuery, OwnerReply
 from waystation.network.routing.next_hop import NextHop
 from waystation.network.routing.route_table import RouteTable
 from waystation.runtime.turn import Turn
@@ -33,6 +36,7 @@ class NetworkOwnership(Ownership):
         self._clock = turn.clock
         self._destinations = destinations
         self._table = table
+        self._sending = sending
         self._queries = OwnerQueries(identity.id, turn, table, sending)
         self.by_queue: dict[Queue, QueueOwners] = {}
         self._linked_by_ms = 0
@@ -72,6 +76,11 @@ class NetworkOwnership(Ownership):
     def keeps_back(self, ref: MessageRef, message: Message) -> bool:
         return self._owners(ref.queue).followers.keeps_back(ref, message)
 
+    def on_arrival(self, note: Note, ref: MessageRef, message: Message) -> None:
+        """Called when a link has brought a message that is on its way to an owner."""
+        if self.govern(ref.queue):
+            self._owners(ref.queue).on_arrival(note, ref, message)
+
     def on_taken(self, subscription: QueueSubscription, ref: MessageRef, message: Message) -> None:
         self._owners(subscription.queue).on_taken(subscription, ref, message)
 
@@ -80,6 +89,8 @@ class NetworkOwnership(Ownership):
             self._queries.on_reply(link, command)
         elif isinstance(command, OwnerQuery):
             self._answer(link, command)
+        elif isinstance(command, LineProgress):
+            self._on_progress(link, command)
         elif isinstance(command, ConsumersChanged):
             queue = self._destinations.find(command.queue)
             if isinstance(queue, Queue) and queue in self.by_queue:
@@ -87,10 +98,9 @@ class NetworkOwnership(Ownership):
 
     def _answer(self, link: Link, query: OwnerQuery) -> None:
         name = query.queue
-        if len(query.bids) > QUERY_GROUPS or name.is_composite or not name.is_queue:
-            raise PeerError(f"its query about {len(query.bids)} groups of {str(name)[:200]!r} is malformed")
+        _check(name, len(query.bids), QUERY_GROUPS)
         bids = [Bid() for _ in query.bids]
-        if not (link.receives and link.link_filter.follows_demand(name) and link.allows(WRITE, name)):
+        if not (_may_feed(link, name) and link.link_filter.follows_demand(name)):
             link.channel.write(OwnerReply(query.number, tuple(bids)))
             return
         queue = self._destinations.find(name)
@@ -99,10 +109,28 @@ class NetworkOwnership(Ownership):
         else:
             self._queries.pass_on(link, query, bids)
 
+    def _on_progress(self, link: Link, progress: LineProgress) -> None:
+        name = progress.queue
+        _check(name, len(progress.marks), MAX_MARKS)
+        queue = self._destinations.find(name)
+        if isinstance(queue, Queue) and (not progress.asks or _may_feed(link, name)) and self.govern(queue):
+            self._owners(queue).lines.hear(link, progress)
+        elif progress.asks:
+            link.channel.write(LineProgress(name, progress.marks))
+
     def _owners(self, queue: Queue) -> QueueOwners:
         owners = self.by_queue.get(queue)
         if owners is None:
-            owners = self.by_queue[queue] = QueueOwners(queue, self._own_id, self._table, self._queries)
+            owners = self.by_queue[queue] = QueueOwners(queue, self._own_id, self._table, self._queries, self._sending)
             if self._clock.ticks_ms < self._linked_by_ms:
                 owners.be_patient(self._linked_by_ms - self._clock.ticks_ms)
         return owners
+
+
+def _check(name: DestinationName, groups: int, most: int) -> None:
+    if groups > most or name.is_composite or not name.is_queue:
+        raise PeerError(f"its query about {groups} groups of {str(name)[:200]!r} is malformed")
+
+
+def _may_feed(link: Link, name: DestinationName) -> bool:
+    return link.receives and link.allows(WRITE, name)

@@ -30,8 +30,6 @@ class Placement:
         self.sent_ms: i64 = 0
         self.closed_ms: i64 = 0
         """When the last message passed, if that closed the group. One that follows at once takes the same way."""
-        self.is_served = False
-        """A message with no rank has gone to `broker`, so no other waits for its turn."""
         self.first_declined: i64 = 0
         """The lowest number of a message that a subscriber has passed over, since it was not the way to `broker`."""
         self.first_held: i64 = 0

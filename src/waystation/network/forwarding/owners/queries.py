@@ -115,7 +115,6 @@ class OwnerQueries:
                         query.queue,
                         query.bids,
                         query.selectors,
-                        query.returning,
                         behind,
                         link in opened,
                         path,

@@ -16,10 +16,10 @@ from waystation.network.forwarding.link import Link
 from waystation.network.forwarding.owners.floods import NEWCOMER_MS
 from waystation.network.forwarding.owners.followers import Followers
 from waystation.network.forwarding.owners.leaf_queries import LeafQueries
-from waystation.network.forwarding.owners.notes import address, addressee, noted_rank
+from waystation.network.forwarding.owners.lines import Lines
+from waystation.network.forwarding.owners.notes import Note, addressee
 from waystation.network.forwarding.owners.placement import Placement, Tenure
 from waystation.network.forwarding.owners.queries import OwnerQueries
-from waystation.network.forwarding.owners.returns import ARRIVED, IN_TRANSIT_MS, Returns
 from waystation.network.forwarding.owners.ways import Ways, selector_text
 from waystation.network.forwarding.queue_stream import QueueStream
 from waystation.network.routing.bids import (
@@ -35,6 +35,7 @@ from waystation.network.routing.bids import (
     SelectorText,
     draw,
 )
+from waystation.network.routing.next_hop import NextHop
 from waystation.network.routing.route_table import RouteTable
 from waystation.runtime.clock import Timer
 from waystation.runtime.turn import DeferredCall
@@ -42,6 +43,8 @@ from waystation.runtime.turn import DeferredCall
 PATIENCE_MS: Final = 2000
 """How long no group gets an owner after a start or a lost link, since the owner may be about to come into reach."""
 
+_IN_TRANSIT_MS: Final = 500
+"""How long messages may still arrive that were sent before news of a change had spread."""
 _RETRY_MS: Final = 250
 _MAX_ATTEMPTS: Final = 8
 """After so many queries a broker that does not answer, or cannot be reached, counts as cut off."""
@@ -55,7 +58,9 @@ MAX_ASKED: Final = 1000
 
 
 class QueueOwners:
-    def __init__(self, queue: Queue, own_id: str, table: RouteTable, queries: OwnerQueries) -> None:
+    def __init__(
+        self, queue: Queue, own_id: str, table: RouteTable, queries: OwnerQueries, sending: dict[NextHop, Link]
+    ) -> None:
         self._queue = queue
         self._own_id = own_id
         self._table = table
@@ -83,7 +88,7 @@ class QueueOwners:
         self._holds_dispatch = False
         self._leaves: dict[Link, None] = {}
         self._leaf_queries = LeafQueries(own_id)
-        self._returns = Returns(queue)
+        self.lines = Lines(queue, own_id, sending)
         self.followers = Followers(queue)
         self._work = DeferredCall(self._run)
         self._patience = Timer(self._clock, self._end_patience)
@@ -95,7 +100,7 @@ class QueueOwners:
     def stop(self) -> None:
         for timer in (self._patience, self._retry, self._doubt, self._mismatch):
             timer.release()
-        self._returns.stop()
+        self.lines.stop()
         self._leaf_queries.stop()
         self._work = DeferredCall(lambda: None)  # the old one refers to this object
 
@@ -139,22 +144,26 @@ class QueueOwners:
         if place.broker and place.broker != self._own_id and subscription in ways.toward(place.broker):
             return self._forward(place, subscription, ref, message)
         if self.followers.keeps_back(ref, message):
+            self.lines.note_waiting(place.group, subscription.subscriber, ref, message)
             return WAIT
-        if not place.broker:
-            return LOCAL
-        if place.broker == self._own_id and subscription in ways.here:
-            return LOCAL if self._is_in_turn(place, ref, message) else WAIT
+        if not place.broker or (place.broker == self._own_id and subscription in ways.here):
+            return LOCAL if self._is_in_turn(place, subscription, ref, message) else WAIT
         place.decline(ref.number)
         if place.group != EXCLUSIVE:
             selectors = ways.matching(message)
             if not selectors:
                 return LOCAL  # a static inclusion may take it
             if not ways.serves(place.broker, selectors):
-                self._on_mismatch(place, selectors, ref)
+                self._on_mismatch(place, selectors, ref, message)
         return WAIT
 
+    def on_arrival(self, note: Note, ref: MessageRef, message: Message) -> None:
+        self.lines.note_arrival(self._group_of(message), note, ref)
+
     def on_taken(self, subscription: QueueSubscription, ref: MessageRef, message: Message) -> None:
-        place = self._places.get(self._group_of(message))
+        group = self._group_of(message)
+        self.lines.note_passed(group, "", subscription.subscriber, ref, message)
+        place = self._places.get(group)
         if place is None or place.broker != self._own_id:
             return
         if place.group != EXCLUSIVE:
@@ -163,55 +172,49 @@ class QueueOwners:
             place.tenure = self._tenures.get(selector_text(subscription.subscriber), place.tenure)
         if place.tenure is not None:
             place.tenure.has_served = True
-        self._note_passed(place, subscription, self._rank(place, message))
 
-    def _rank(self, place: Placement, message: Message) -> int:
+    def _was_left(self, place: Placement, message: Message) -> bool:
+        """Whether the message came here for a consumer that had the group and has gone."""
         tenure = place.tenure
-        if tenure is not None and tenure.has_served and 0 < message.broker_in_time <= tenure.ended_ms + IN_TRANSIT_MS:
-            return ARRIVED
-        if self._returns.was_on_its_way(message) and addressee(message) not in ("", place.broker):
-            return min(len(message.broker_path), ARRIVED - 1)
-        return noted_rank(message)
+        return (
+            tenure is not None and tenure.has_served and 0 < message.broker_in_time <= tenure.ended_ms + _IN_TRANSIT_MS
+        )
 
-    def _is_in_turn(self, place: Placement, ref: MessageRef, message: Message) -> bool:
-        return place.is_served or self._returns.allows(ref, message, self._rank(place, message))
-
-    def _note_passed(self, place: Placement, subscription: QueueSubscription, rank: int) -> None:
-        if not rank:
-            place.is_served = True
-        elif not place.is_served:
-            self._returns.note_passed(subscription.subscriber, rank)
+    def _is_in_turn(self, place: Placement, subscription: QueueSubscription, ref: MessageRef, message: Message) -> bool:
+        if self.lines.allows(place.group, subscription.subscriber, ref, message):
+            return True
+        place.decline(ref.number)
+        return False
 
     def _forward(self, place: Placement, subscription: QueueSubscription, ref: MessageRef, message: Message) -> i64:
         stream = subscription.subscriber
         assert isinstance(stream, QueueStream)
-        rank, routes = self._rank(place, message), self._ways.toward(place.broker)[subscription]
+        routes = self._ways.toward(place.broker)[subscription]
         goes_back = not any(route.admits(message.broker_path) for route in routes)
         if goes_back and ref.number > place.answered_number:  # the sender may know of a newer owner
             self._ask(place, self._ways.matching(message), addressee(message))
             place.hold(ref.number)
             if place.selectors is not None:
                 self.followers.lead(place, ref, message)
-            return WAIT
-        if self.followers.keeps_back(ref, message):
-            return WAIT
-        has_moved = rank > noted_rank(message) or self._returns.was_on_its_way(message)
-        at_once = len(self._ways.consumers) > 0 or (has_moved and self._queue.policy.replay_when_no_consumers)
-        if not (self._is_in_turn(place, ref, message) and stream.accepts_for_owner(ref, message, goes_back, at_once)):
+        elif not self.followers.keeps_back(ref, message) and self._is_in_turn(place, subscription, ref, message):
+            is_left = self._queue.policy.replay_when_no_consumers and self._was_left(place, message)
+            if stream.accepts_for_owner(ref, message, goes_back, is_left or len(self._ways.consumers) > 0):
+                self.lines.note_passed(place.group, place.broker, stream, ref, message)
+                place.sent_ms = self._clock.ticks_ms
+                self._note_closing(place, message)
+                return FORWARD
             place.decline(ref.number)
-            return WAIT
-        address(message, place.broker, rank)
-        self._note_passed(place, subscription, rank)
-        place.sent_ms = self._clock.ticks_ms
-        self._note_closing(place, message)
-        return FORWARD
+        self.lines.note_waiting(place.group, stream, ref, message)
+        return WAIT
 
     def _note_closing(self, place: Placement, message: Message) -> None:
         place.closed_ms = self._clock.ticks_ms if message.group_sequence < 0 and place.group != EXCLUSIVE else 0
 
-    def _on_mismatch(self, place: Placement, selectors: tuple[str, ...], ref: MessageRef) -> None:
+    def _on_mismatch(self, place: Placement, selectors: tuple[str, ...], ref: MessageRef, message: Message) -> None:
         """The broker is out of reach, or its consumers do not match. If it is the owner, the message waits for it."""
         is_lost = place.broker != self._own_id and not self._ways.toward(place.broker)
+        if not is_lost:
+            self.lines.note_unwanted(place.group, ref, message)
         if is_lost or self._clock.ticks_ms - place.answered_ms >= _MISMATCH_MS:
             self._ask(place, selectors, "")
             place.hold(ref.number)
@@ -238,11 +241,10 @@ class QueueOwners:
         owner = None if search is None else search.groups.owner(group)
         if isinstance(owner, QueueSubscription) and owner in self._ways.here:  # it dates from before the first link
             self._own(place, self._tenures.get(selector_text(owner.subscriber)), self._began_ms)
-            place.is_served = True
         return place
 
     def _is_known(self, place: Placement) -> bool:
-        if place.closed_ms and self._clock.ticks_ms - place.closed_ms > IN_TRANSIT_MS:
+        if place.closed_ms and self._clock.ticks_ms - place.closed_ms > _IN_TRANSIT_MS:
             place.closed_ms = place.answer = place.sent_ms = 0
         if place.broker != self._own_id:
             return place.answer == self.moment
@@ -253,7 +255,7 @@ class QueueOwners:
 
     def _own(self, place: Placement, tenure: Tenure | None, since_ms: int) -> None:
         if tenure is not None:
-            place.broker, place.tenure, place.since_ms, place.is_served = self._own_id, tenure, since_ms, False
+            place.broker, place.tenure, place.since_ms = self._own_id, tenure, since_ms
             place.closing = None
 
     def _exclusive_way(self, broker: str, selector: str) -> QueueSubscription | None:
@@ -268,8 +270,6 @@ class QueueOwners:
         ways, selectors = self.ways(), tuple([each.text for each in query.selectors])
         if query.open:
             self._leaves[link] = None
-        if query.returning:
-            self._on_returning(link, query)
         if self._holds_dispatch or not self._leaf_queries.takes(query, ways):
             self._pass_on(link, query, selectors)
             return
@@ -278,15 +278,6 @@ class QueueOwners:
             if not (self._is_known(place) and (place.group == EXCLUSIVE or ways.serves(place.broker, selectors))):
                 self._ask(place, selectors, "")
         self._leaf_queries.add(link, query, places, partial(self._pass_on, link, query, selectors), ways)
-
-    def _on_returning(self, source: Link, query: OwnerQuery) -> None:
-        """An owner has left. A broker that is on no route to a consumer minds that only if it gets one soon."""
-        if self._returns.note_news() and query.flood:
-            for link in self._leaves:
-                if link is not source and not link.channel.closed:
-                    link.channel.write(OwnerQuery(0, query.queue, returning=True))
-        if query.targets or self._ways.consumers:
-            self._returns.expect()
 
     def _pass_on(self, link: Link, query: OwnerQuery, selectors: tuple[str, ...]) -> None:
         bids: list[Bid] = []
@@ -427,8 +418,6 @@ class QueueOwners:
             texts = (EXCLUSIVE,) if place.group == EXCLUSIVE else place.selectors or ()
             tenures = [self._tenures[each] for each in texts if each in self._tenures]
             self._own(place, tenures[0] if tenures else None, int(self._clock.now_ms))
-        if place.broker != before:
-            place.is_served = False
         if place.broker != before and place.first_declined:
             number = min(number or place.first_declined, place.first_declined)
         if number:
@@ -500,14 +489,9 @@ class QueueOwners:
         had_consumers = len(self._tenures) > 0
         texts = [*ways.consumers, *([] if ways.exclusive is None else [EXCLUSIVE])]
         before, self._tenures = self._tenures, {text: self._tenures.get(text) or Tenure() for text in texts}
-        ended = [tenure for text, tenure in before.items() if text not in self._tenures]
-        for tenure in ended:
-            tenure.ended_ms = int(self._clock.now_ms)
-        if any(tenure.has_served for tenure in ended):
-            self._returns.note_left()
-            self._queries.ask(OwnerQuery(0, self._queue.destination, returning=True), True, lambda bids, all_: None)
-        if texts and not had_consumers:
-            self._returns.expect_if_recent()
+        for text, tenure in before.items():
+            if text not in self._tenures:
+                tenure.ended_ms = int(self._clock.now_ms)
         last_ms = self._had_consumers_ms
         if texts and not had_consumers and (last_ms is None or ticks_ms - last_ms > _ABSENCE_MS):
             age_ms = int(self._clock.now_ms) - min([each.since_ms for each in ways.here])
