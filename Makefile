@@ -30,8 +30,8 @@ bench: .venv/tools build
 soak: .venv/tools build
 	$(BIN)/python -m bench.soak $(ARGS)
 
-simulate: .venv/tools build
-	$(BIN)/python -m simulator $(ARGS)
+simulate: build/simulator/built
+	cd build/simulator && $(CURDIR)/$(BIN)/python -m simulator $(ARGS)
 
 fuzz: .venv/tools build
 	$(BIN)/python -m fuzz $(ARGS)
@@ -69,3 +69,8 @@ clean:
 	@touch $@.begun  # so that a file saved meanwhile counts as newer
 	$(BIN)/python setup.py --quiet build_ext --inplace
 	@mv $@.begun $@
+
+build/simulator/built: .venv/tools setup.py $(shell find src simulator -name '*.py')
+	@echo 'Compiling the simulator with the broker. This can take a few minutes.'
+	$(BIN)/python setup.py --quiet build_simulator
+	@touch $@

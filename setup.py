@@ -74,8 +74,8 @@ INTERPRETED = (
 )
 
 # Most of a seed's time is spent in these. Its features stay interpreted.
-SIMULATOR = ("applications", "checkers", "clients", "copies", "disk", "distant_store", "ledger", "loop", "node")
-SIMULATOR += ("process", "world")
+SIMULATOR = ("applications", "checkers", "clients", "copies", "disk", "distant_store", "ledger", "leftovers")
+SIMULATOR += ("loop", "node", "process", "world")
 
 # Half of what mypyc writes is for when a call fails. Told so, the compiler moves that away from the code that runs,
 # which then takes fewer cache lines, and less of the file has to be in memory.

@@ -8,11 +8,12 @@ import sys
 import traceback
 from collections import Counter
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import lru_cache, partial
 from multiprocessing.pool import Pool
 from pathlib import Path
 
 import click
+import javaproperties
 
 from simulator.planted import FAULTS, plant
 
@@ -52,6 +53,14 @@ def _in_time(pool: Pool, run: Callable, seeds: range) -> Iterator:
             return
 
 
+def _remember_properties() -> None:
+    """The same few connectors are written and read as Java properties at every handshake: a tenth of a run."""
+    dumps = lru_cache(lambda items, dumps=javaproperties.dumps, **options: dumps(items, **options))
+    loads = lru_cache(javaproperties.loads)
+    javaproperties.dumps = lambda values, **options: dumps(tuple(values.items()), **options)
+    javaproperties.loads = lambda text: loads(text).copy()
+
+
 def _feature_names(text: str | None) -> list[str] | None:
     from simulator.features import OPTIONAL
 
@@ -75,6 +84,7 @@ def main(seeds: int, first: int, replay: int | None, features: str | None, fault
         features = features or FAULTS[fault].features
     run = partial(run_seed, _feature_names(features), replay is not None)
     logging.basicConfig(stream=sys.stdout, format="        %(message)s", level=100 if replay is None else logging.INFO)
+    _remember_properties()
     gc.freeze()
     gc.disable()  # a backlog pages only what nothing refers to, so a collection in mid-run could change its story
     totals: Counter = Counter()

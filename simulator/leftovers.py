@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from mypy_extensions import i64
+
 from simulator.disk import AMPLE_BYTES, SimulatedStoreLock
 from simulator.node import Node
 from waystation.model.errors import StoreError
@@ -15,11 +17,13 @@ class _Bodies(StoredBacklog):
         self.numbers: set[int] = set()
         self._queues = queues
 
-    def restore(self, number, queue, priority, expiration, size) -> None:
+    def restore(self, number: i64, queue: i64, priority: i64, expiration: i64, size: i64) -> None:
         if queue in self._queues:
             self.numbers.add(number)
 
-    def restore_sharer(self, number, queue, priority, expiration, size, base, base_size) -> None:
+    def restore_sharer(
+        self, number: i64, queue: i64, priority: i64, expiration: i64, size: i64, base: i64, base_size: i64
+    ) -> None:
         if queue in self._queues:
             self.numbers |= {number, base}
 
@@ -49,6 +53,7 @@ def _unowned(store: Store, queues: set[int]) -> int:
 
 
 def _unowned_after_restart(node: Node, queues: set[int]) -> int:
+    assert node.volume is not None
     volume = node.volume.snapshot()
     volume.capacity_bytes = AMPLE_BYTES
     store_lock = SimulatedStoreLock(volume)

@@ -198,7 +198,7 @@ class _SourceFinder(MetaPathFinder):
         self._place = place
 
     def find_spec(self, fullname, path, target=None):
-        if not fullname.startswith("waystation."):
+        if not fullname.startswith(("waystation.", "simulator.")):
             return None
         file = Path(path[0], fullname.rpartition(".")[2] + ".py")
         if not file.exists():

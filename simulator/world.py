@@ -1,9 +1,9 @@
 """Simulated time, and connections that can be slow, cut or silent."""
 
-import heapq
 import random
 from collections import deque
 from collections.abc import Callable
+from heapq import heappop, heappush
 
 from waystation.runtime.connection import Transport
 
@@ -23,7 +23,10 @@ class _Call(Event):
         self._arguments = arguments
 
     def run(self) -> None:
-        self._callback(*self._arguments)
+        if self._arguments:
+            self._callback(*self._arguments)
+        else:
+            self._callback()
 
 
 class World:
@@ -39,10 +42,10 @@ class World:
         self.connections: dict[End, None] = {}
         """The open connections between brokers, each by the end that dialled."""
         self._random = self.chance.random
-        self._events: dict[int, deque[Event]] = {}
+        self._events: dict[int, list[Event]] = {}
         """What happens in each millisecond, in order."""
         self._times_ms: list[int] = []
-        self._current: deque[Event] | None = None
+        self._current: list[Event] | None = None
         """The events of the millisecond that is running."""
 
     def after(self, delay_ms: int, callback: Callable[..., object], *arguments: object) -> None:
@@ -54,23 +57,23 @@ class World:
             due_ms = self.now_ms + delay_ms
             events = self._events.get(due_ms)
             if events is None:
-                events = self._events[due_ms] = deque()
-                heapq.heappush(self._times_ms, due_ms)
+                events = self._events[due_ms] = []
+                heappush(self._times_ms, due_ms)
         events.append(event)
 
     def draw_ms(self, least_ms: int, most_ms: int) -> int:
         """As `randint`, which takes five times as long and is drawn for most events."""
-        return least_ms + int(self._random() * (most_ms - least_ms + 1))
+        share: float = self._random()
+        return least_ms + int(share * (most_ms - least_ms + 1))
 
     def run(self, duration_ms: int) -> None:
         end_ms, times_ms = self.now_ms + duration_ms, self._times_ms
         while times_ms and times_ms[0] <= end_ms:
-            self.now_ms = times_ms[0]
-            events = self._current = self._events[self.now_ms]
-            while events:
-                events.popleft().run()
+            self.now_ms = heappop(times_ms)
+            events = self._current = self._events.pop(self.now_ms)
+            for event in events:  # with those that are added meanwhile
+                event.run()
             self._current = None
-            del self._events[heapq.heappop(times_ms)]
         self.now_ms = end_ms
 
     def connect(self, caller: str, callee: str, latency_ms: tuple[int, int], bytes_per_ms: int = 0) -> "End":
@@ -174,18 +177,23 @@ class End(Transport):
 
     def arrive(self, data: bytes | None) -> None:
         """None is the end of the input."""
-        self._unread.append(data)
-        self._read()
+        if self._unread or not self._reading or self.closed:
+            self._unread.append(data)
+            self._read()
+        else:
+            self._hand_over(data)
 
     def _read(self) -> None:
         while self._unread and self._reading and not self.closed:
-            data = self._unread.popleft()
-            if data is None:
-                self.close()
-                self.on_lost()
-            else:
-                self._world.overhear(self, data)
-                self.on_data(data)
+            self._hand_over(self._unread.popleft())
+
+    def _hand_over(self, data: bytes | None) -> None:
+        if data is None:
+            self.close()
+            self.on_lost()
+        else:
+            self._world.overhear(self, data)
+            self.on_data(data)
 
 
 class _Packet(Event):

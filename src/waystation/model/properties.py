@@ -4,6 +4,9 @@ import struct
 from collections.abc import Mapping
 from typing import Final
 
+from librt.strings import BytesWriter, write_i32_be, write_u16_be
+from mypy_extensions import i32, u8, u16
+
 from waystation.model.errors import PeerError, RefusedError
 from waystation.model.ids import encode_header
 from waystation.model.java_text import decode_text, encode_text, exact_bytes
@@ -70,9 +73,9 @@ def decode_values(raw: bytes, typed: bool = False) -> list[object]:
 
 def encode_map(values: Mapping[str, object]) -> bytes:
     """Encodes a map. A plain int is an Integer where it fits and else a Long; a plain float is a Double."""
-    pieces: list[bytes] = []
-    _write_map(pieces, values, 0)
-    return b"".join(pieces)
+    out = BytesWriter()
+    _write_map(out, values, 0)
+    return out.getvalue()
 
 
 def split_map(raw: bytes | None) -> dict[bytes, bytes]:
@@ -90,17 +93,19 @@ def split_map(raw: bytes | None) -> dict[bytes, bytes]:
 
 def join_map(entries: dict[bytes, bytes]) -> bytes:
     """The reverse of `split_map`."""
-    pieces = [struct.pack(">i", len(entries))]
+    out = BytesWriter()
+    write_i32_be(out, i32(len(entries)))
     for name, value in entries.items():
-        pieces += [struct.pack(">H", len(name)), name, value]
-    return b"".join(pieces)
+        _write_short(out, name)
+        out.write(value)
+    return out.getvalue()
 
 
 def encode_values(values: list[object]) -> bytes:
-    pieces: list[bytes] = []
+    out = BytesWriter()
     for value in values:
-        _write_value(pieces, value, 0)
-    return b"".join(pieces)
+        _write_value(out, value, 0)
+    return out.getvalue()
 
 
 def _reader(raw: bytes) -> Reader:
@@ -158,48 +163,65 @@ def _read_scalar(reader: Reader, kind: int) -> int | float | str:
     raise PeerError(f"unknown property type {kind}")
 
 
-def _write_map(pieces: list[bytes], values: Mapping[str, object], depth: int) -> None:
-    pieces.append(struct.pack(">i", len(values)))
+def _write_map(out: BytesWriter, values: Mapping[str, object], depth: int) -> None:
+    write_i32_be(out, i32(len(values)))
     for key, value in values.items():
-        raw = encode_header(key)
-        pieces.append(struct.pack(">H", len(raw)) + raw)
+        _write_short(out, encode_header(key))
         if depth == 0 and isinstance(value, str):
             # Java reads these as plain UTF-8 (MarshallingSupport's UTF8Buffer), and only nested ones as modified.
-            _write_string(pieces, exact_bytes(value))
+            _write_string(out, exact_bytes(value))
         else:
-            _write_value(pieces, value, depth)
+            _write_value(out, value, depth)
 
 
-def _write_string(pieces: list[bytes], raw: bytes) -> None:
-    short = len(raw) < 0x2000  # where ActiveMQ switches, and other clients' signed lengths stay safe
-    pieces.append(struct.pack(">BH" if short else ">Bi", STRING if short else BIG_STRING, len(raw)) + raw)
+def _write_short(out: BytesWriter, raw: bytes) -> None:
+    write_u16_be(out, u16(len(raw)))
+    out.write(raw)
 
 
-def _write_value(pieces: list[bytes], value: object, depth: int) -> None:
+def _write_int(out: BytesWriter, kind: u8, number: int) -> None:
+    out.append(kind)
+    write_i32_be(out, i32(number))
+
+
+def _write_string(out: BytesWriter, raw: bytes) -> None:
+    if len(raw) < 0x2000:  # where ActiveMQ switches, and other clients' signed lengths stay safe
+        out.append(u8(STRING))
+        _write_short(out, raw)
+    else:
+        _write_int(out, BIG_STRING, len(raw))
+        out.write(raw)
+
+
+def _write_value(out: BytesWriter, value: object, depth: int) -> None:
     if depth >= MAX_NESTING and isinstance(value, dict | list):
         raise RefusedError(f"a property is nested more than {MAX_NESTING} deep")
     if isinstance(value, str):
-        _write_string(pieces, encode_text(value))
+        _write_string(out, encode_text(value))
+    elif isinstance(value, bool):
+        out.append(u8(BOOLEAN))
+        out.append(u8(value))
+    elif isinstance(value, int) and -(1 << 31) <= value < 1 << 31:
+        _write_int(out, INTEGER, value)
     elif isinstance(value, bytes):
-        pieces.append(struct.pack(">Bi", BYTES, len(value)) + value)
+        _write_int(out, BYTES, len(value))
+        out.write(value)
     elif isinstance(value, dict):
-        pieces.append(bytes((MAP,)))
-        _write_map(pieces, value, depth + 1)
+        out.append(u8(MAP))
+        _write_map(out, value, depth + 1)
     elif isinstance(value, list):
-        pieces.append(struct.pack(">Bi", LIST, len(value)))
+        _write_int(out, LIST, len(value))
         for member in value:
-            _write_value(pieces, member, depth + 1)
+            _write_value(out, member, depth + 1)
     else:
-        pieces.append(_pack_scalar(value))
+        out.write(_pack_scalar(value))
 
 
 def _pack_scalar(value: object) -> bytes:
     if value is None:
         return bytes((NULL,))
-    if isinstance(value, bool):
-        return bytes((BOOLEAN, value))
     if isinstance(value, int):
-        typed = Typed(INTEGER if -(1 << 31) <= value < 1 << 31 else LONG, value)
+        typed = Typed(LONG, value)
     elif isinstance(value, float):
         typed = Typed(DOUBLE, value)
     elif isinstance(value, Typed):
