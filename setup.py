@@ -103,7 +103,7 @@ OPTIONAL_FLAGS += {
     # A broker's turn runs through much code once, and little of it in loops, so small code is fast code.
     "": ("-fno-align-functions", "-fno-align-jumps", "-fno-partial-inlining", "-fno-inline-functions"),
     "generate": (f"-fprofile-generate={PROFILE}",),
-    "use": ("-Wno-missing-profile", "-Wno-coverage-mismatch", f"-fprofile-use={PROFILE}"),
+    "use": ("-Wno-error", "-fprofile-correction", f"-fprofile-use={PROFILE}"),
 }[os.environ.get("WAYSTATION_PROFILE", "")]
 
 # The loader reads the whole table of relocations, and packing shrinks it by 600 KiB. An older glibc, such as
