@@ -166,6 +166,9 @@ FAULTS = {
         "a second consumer",
         "groups",
     ),
+    "let-a-group-overtake": Fault(
+        "awaited = self._awaited_by(step)", "awaited = 0", "was overtaken within", "groups,exclusive,narrow-links"
+    ),
     "keep-an-exclusive-queue-at-home": Fault(
         "if other.beats(bid):", "if other.grade < NO_BID:", "a second consumer", "exclusive"
     ),

@@ -29,6 +29,8 @@ GIVE_UP_MS: Final = 30_000
 
 _MAX_CHARACTERS: Final = 20_000
 _CHECK_MS: Final = 100
+_LINES_PER_MS: Final = 10
+"""Many lines are checked less often, so that those which wait for long take little of the CPU."""
 _ASK_MS: Final = 500
 _ASKER_MS: Final = 4 * _ASK_MS
 """A peer that has not asked for this long no longer waits."""
@@ -154,7 +156,7 @@ class Lines:
                 break
         outbox.send_all()
         if self._watched:
-            self._check.set(_CHECK_MS)
+            self._check.set(max(_CHECK_MS, len(self._watched) // _LINES_PER_MS))
 
     def _look_at(self, line: Line, links: dict[str, Link], outbox: "_Outbox") -> None:
         ticks_ms, before = self._clock.ticks_ms, line.finished

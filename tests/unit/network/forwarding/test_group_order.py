@@ -1,0 +1,176 @@
+"""A group stays in order when its messages change their way, however long the earlier ones take."""
+
+import pytest
+
+from simulator.clients import Connection
+from tests.harness.simulated_network import finish, numbered
+from waystation.model.destination import queue
+from waystation.model.settings.policy import PolicyEntry
+from waystation.network.forwarding.owners.lines import GIVE_UP_MS, MAX_MARKS
+from waystation.network.routing.bids import LineMark, LineProgress
+
+either = pytest.mark.parametrize("how", [{"group_id": "g"}, {}], ids=["group", "exclusive"])
+
+
+def triangle(net, **settings):
+    """The producer's broker, the old consumer's and the new one's, each linked to both others."""
+    entry, old, new = nodes = net.brokers("entry old new", **settings)
+    for one, other in ((entry, old), (entry, new), (old, new)):
+        one.link(other, duplex=True, ttl=2)
+    net.start()
+    return nodes
+
+
+def leave_behind(net, nodes, how, count=5, **fields):
+    """Returns a producer, and a consumer on the old broker that holds its first messages."""
+    leaver = net.consume(nodes[1], "orders", exclusive=not how)
+    return net.send(nodes[0], "orders", numbered(count), **how, **fields), leaver
+
+
+@either
+def test_later_messages_wait_for_those_that_come_over_a_slow_link(net, how):
+    _, old, new = nodes = triangle(net)
+    producer, leaver = leave_behind(net, nodes, how)
+    heir = net.work(new, "orders", exclusive=not how)
+    net.lengthen(old, new, 2000)
+    leaver.close()
+    for text in numbered(10)[5:]:
+        net.settle(0.5)
+        producer.send("orders", text, **how)
+    net.settle(25)
+
+    assert heir == numbered(10)
+
+
+@either
+def test_later_messages_wait_for_as_long_as_a_slow_consumer_works_through_what_was_left(net, how):
+    nodes = triangle(net)
+    producer, leaver = leave_behind(net, nodes, how, 50)
+    heir = net.work(nodes[2], "orders", pace_ms=GIVE_UP_MS // 20, prefetch=1, exclusive=not how)
+    leaver.close()
+    net.settle()
+    producer.send("orders", "m50", **how)
+    net.settle(90)
+
+    assert heir == numbered(51)
+
+
+@either
+def test_a_second_move_keeps_the_order(net, how):
+    entry, _, new = nodes = triangle(net)
+    producer, leaver = leave_behind(net, nodes, how)
+    second = net.consume(new, "orders", exclusive=not how)
+    heir = net.work(entry, "orders", selector="JMSPriority >= 0", exclusive=not how)
+    leaver.close()
+    for text in numbered(25)[5:]:
+        net.settle(0.05)
+        producer.send("orders", text, **how)
+        if text == "m8":
+            second.close()
+    net.settle(10)
+
+    assert heir == numbered(25)
+
+
+@either
+def test_a_move_holds_nothing_once_the_old_consumer_has_acknowledged_all(net, how):
+    nodes = triangle(net)
+    producer, leaver = leave_behind(net, nodes, how)
+    heir = net.work(nodes[2], "orders", exclusive=not how)
+    finish(leaver)
+    leaver.close()
+    net.settle(0.1)
+    producer.send("orders", "next", **how)
+    net.settle(0.3)
+
+    assert heir == ["next"]
+
+
+def test_a_consumer_that_acknowledges_only_whole_groups_gets_the_rest(net):
+    nodes = triangle(net)
+    producer, leaver = leave_behind(net, nodes, {"group_id": "g"})
+    heir = net.consume(nodes[2], "orders")
+    leaver.close()
+    net.settle(0.1)
+    producer.send("orders", "m5", group_id="g")
+    net.settle()
+
+    assert heir.texts == numbered(6)
+
+
+@pytest.mark.parametrize("fate", ["expires", "is killed", "restarts"])
+def test_nothing_waits_for_what_cannot_come(net, fate):
+    _, old, new = nodes = triangle(net)
+    fields = {"expiration": net.world.now_ms + 8000} if fate == "expires" else {"persistent": False}
+    producer, leaver = leave_behind(net, nodes, {"group_id": "g"}, **fields)
+    net.settle()
+    heir = net.work(new, "orders")
+    if fate == "expires":
+        leaver.close()
+    else:
+        old.kill()
+    if fate == "restarts":
+        old.start()
+    net.settle(5)
+    producer.send("orders", "next", group_id="g")
+    net.settle(1)
+
+    assert heir == ["next"]
+
+
+def test_a_message_that_may_not_travel_back_holds_up_its_group_for_a_limited_time(net):
+    policies = (PolicyEntry(queue(">"), replay_when_no_consumers=False),)
+    entry, old = nodes = net.brokers("entry old", policies=policies)
+    entry.link(old, duplex=True)
+    net.start()
+    producer, leaver = leave_behind(net, nodes, {"group_id": "g"})
+    heir = net.work(entry, "orders")
+    leaver.close()
+    net.settle(0.1)
+    producer.send("orders", "next", group_id="g")
+    net.settle(GIVE_UP_MS / 1000 - 1)
+    assert heir == []
+
+    net.settle()
+    assert (heir, old.waiting()) == (["next"], 5)
+
+
+def test_a_higher_priority_overtakes_within_a_group_and_holds_nothing_up(net):
+    east, west = net.brokers("east west", policies=(PolicyEntry(queue(">"), prioritized_messages=True),))
+    east.link(west, duplex=True)
+    net.start()
+    producer = Connection(east)
+    for text, priority in (("low", 1), ("high", 9)):
+        producer.send("orders", text, group_id="g", priority=priority)
+    consumer = net.consume(west, "orders")
+    producer.send("orders", "later", group_id="g", priority=1)
+    net.settle(0.1)
+
+    assert consumer.texts == ["high", "low", "later"]
+
+
+def test_more_groups_than_one_question_holds_all_move_in_order(net):
+    entry, old, new = triangle(net, in_memory=True)
+    leaver, producer, groups = net.consume(old, "orders"), Connection(entry), numbered(MAX_MARKS + 50, "g")
+    for group in groups:
+        producer.send("orders", f"{group} first", group_id=group)
+    net.settle()
+    heir = net.work(new, "orders")
+    net.lengthen(old, new, 500)
+    leaver.close()
+    net.settle(0.1)
+    for group in groups:
+        producer.send("orders", f"{group} second", group_id=group)
+    net.settle(20)
+
+    assert all(heir.index(f"{group} first") < heir.index(f"{group} second") for group in groups)
+
+
+def test_a_question_about_too_many_groups_ends_the_link(net):
+    east, _ = net.chain("east west")
+    (link,) = east.process.network.links
+    question = LineProgress(queue("orders"), (LineMark("g"),) * (MAX_MARKS + 1), asks=True)
+    east.process.tell(lambda: link.channel.write(question))
+    net.settle()
+
+    assert link.channel.closed
