@@ -70,6 +70,8 @@ class Scenario:
             feature.at_rest()
         self._world.run(1000)
         self._await(self._is_drained)
+        for feature in () if self._is_drained() else self._features:
+            feature.outwait()
 
     def _await(self, condition: Callable[[], bool], limit_ms: int = _DRAIN_MS) -> None:
         deadline_ms = self._world.now_ms + limit_ms

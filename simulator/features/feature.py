@@ -49,6 +49,9 @@ class Feature:
     def at_rest(self) -> None:
         """All links are up and all queues are empty."""
 
+    def outwait(self) -> None:
+        """The last messages have not drained. Lets the time pass for which a stated limit may keep them."""
+
     def unfinished(self) -> list[str]:
         """What must still happen. The run waits for it, and fails if it never does."""
         return []

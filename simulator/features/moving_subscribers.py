@@ -60,9 +60,12 @@ class MovingSubscribers(Feature):
             for sent in self.ledger.sent.values():
                 sent.draft.owed_to = tuple(each for each in sent.draft.owed_to if each != _TRAVELLER)
 
-    def at_rest(self) -> None:
+    def outwait(self) -> None:
         if any(name == "relay tickets" for node in self.deployment.nodes for name, _ in node.backlogs()):
             self.world.run(INHERITANCE_MS)  # copies for the old broker that its withdrawal overtook wait this long
+
+    def at_rest(self) -> None:
+        self.outwait()
         counts = self.deployment.counts
         is_calm = all(name.startswith("seeds with") for name in +counts)
         if is_calm and self.deployment.is_tree:
