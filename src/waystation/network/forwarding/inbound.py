@@ -161,7 +161,7 @@ class Inbound:
             return reason
         if credit is not None:
             credit.use()
-        note = noted(message) if message.cluster else None
+        note = noted(message) if message.cluster and credit is not None else None
         ref = self._intake.apply(link.origin, message, plan, credit)
         if note is not None and ref is not None:
             self._ownership.on_arrival(note, ref, message)

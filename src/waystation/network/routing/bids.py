@@ -150,6 +150,8 @@ class LineMark(Structure):
     group: str = ""
     entry: str = ""
     number: int = 0
+    idle_ms: int = 0
+    """In an answer, for how long the later ones have not moved up."""
 
     def type_code(self) -> i64:
         return 244
@@ -158,6 +160,7 @@ class LineMark(Structure):
         self.group = _walk_group(coder, self.group)
         self.entry = coder.string(self.entry)
         self.number = coder.int64(self.number)
+        self.idle_ms = coder.int64(self.idle_ms)
 
 
 @dataclass

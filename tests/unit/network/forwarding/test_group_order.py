@@ -174,3 +174,21 @@ def test_a_question_about_too_many_groups_ends_the_link(net):
     net.settle()
 
     assert link.channel.closed
+
+
+@either
+def test_earlier_messages_get_back_into_a_queue_that_is_full_of_later_ones(net, how):
+    policies = (PolicyEntry(queue("orders"), memory_limit_bytes=5000, memory_only=True),)
+    entry, old = nodes = net.brokers("entry old", policies=policies)
+    entry.link(old, duplex=True)
+    net.start()
+    producer, leaver = leave_behind(net, nodes, how, 3)
+    heir = net.work(entry, "orders", exclusive=not how)
+    net.lengthen(entry, old, 200)
+    leaver.close()
+    net.settle(0.3)
+    for text in numbered(20)[3:]:
+        producer.send("orders", text, **how)
+    net.settle(15)
+
+    assert heir == numbered(20)

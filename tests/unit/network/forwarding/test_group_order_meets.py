@@ -6,7 +6,6 @@ from simulator.clients import Connection
 from tests.harness.simulated_network import finish, numbered
 from tests.unit.network.forwarding.test_group_order import either, leave_behind, triangle
 from waystation.model.destination import queue
-from waystation.network.forwarding.owners.lines import Lines
 from waystation.network.routing.bids import LineMark, LineProgress
 
 GROUP = {"group_id": "g"}
@@ -92,27 +91,25 @@ def test_a_move_keeps_the_order_after_the_entry_broker_has_restarted(net):
     assert heir == numbered(6)
 
 
-def looks_during_a_move(net, monkeypatch, count):
-    """How often the producer's broker looks at a message while this many groups move."""
+def holds_during_a_move(net, count):
+    """How often the producer's broker holds a message while this many groups move."""
     entry, old, new = triangle(net, in_memory=True)
     leaver, producer, groups = net.consume(old, "orders"), Connection(entry), numbered(count, "g")
     for group in groups:
         producer.send("orders", "first", group_id=group)
     net.settle()
     heir = net.work(new, "orders", pace_ms=50, prefetch=1)
-    looks, allows = [], Lines.allows
-    monkeypatch.setattr(Lines, "allows", lambda *arguments: looks.append(1) or allows(*arguments))
     leaver.close()
     net.settle(0.1)
     for group in groups:
         producer.send("orders", "second", group_id=group)
     net.settle(count * 0.12 + 5)
     assert len(heir) == 2 * count
-    return len(looks)
+    return sum(each.lines.holds for each in entry.process.network._queues.ownership.by_queue.values())
 
 
-def test_a_held_message_is_looked_at_only_a_few_times(net, monkeypatch):
-    assert looks_during_a_move(net, monkeypatch, 400) < 20 * 400
+def test_a_held_message_is_looked_at_only_a_few_times(net):
+    assert 400 <= holds_during_a_move(net, 400) < 20 * 400
 
 
 def test_an_answer_that_nobody_asked_for_takes_no_memory(net):

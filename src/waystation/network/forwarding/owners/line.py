@@ -4,6 +4,7 @@ They stay in order while they all go one way. Before one goes another way, those
 consumer has acknowledged them, or they are gone. Or they must have come back here, and gone the new way first.
 """
 
+from bisect import insort
 from typing import Final
 
 from mypy_extensions import i64
@@ -13,6 +14,8 @@ from waystation.network.forwarding.link import Link
 
 HERE: Final = ""
 """The way to a consumer of this broker. Any other way is a peer's id."""
+_BACK: Final = "\0"
+"""Replaces the way of a message that has come back, and has not passed again."""
 
 _HELD_MS: Final = 1000
 """A message that a consumer has held this long lets the next one follow, since it may be waiting for that."""
@@ -36,16 +39,13 @@ class Line:
         """The messages up to this number have finished."""
         self.highest: i64 = 0
         """The highest number that has come here."""
-        self._arrival: Step | None = None
-        """The last to come over a link, until it passes. It may expire or be purged instead."""
-        self.newest: Step | None = None
+        self._newest: Step | None = None
         """The highest number that has passed."""
-        self.latest: Step | None = None
-        """What passed last. It is older than `newest` while messages are passing again."""
-        self._sample: Step | None = None
-        """One that a consumer here has taken. It shows progress while `latest` is always too new to be acknowledged."""
+        self._latest: Step | None = None
+        """What passed last. It is older than `_newest` while messages are passing again."""
         self._jumper: Step | None = None
         """The last one that passed newer messages which were ahead of it in the queue."""
+        self._stays = _Stays()
 
         # While it holds messages.
         self.waiting: Step | None = None
@@ -61,11 +61,15 @@ class Line:
         self.told: i64 = 0
         self.asked_ms: i64 = 0
         self.progress_ms: i64 = 0
+        self.wanted_ms: i64 = 0
+        """When a subscriber last might have taken its oldest message."""
 
     def note_arrival(self, step: Step, finished: i64) -> None:
         self.highest, self.finished = max(self.highest, step.number), max(self.finished, finished)
-        if step.ref.state == READY:
-            self._arrival = step
+        for end in (self._latest, self._newest):
+            if end is not None and end.number == step.number and end.ref is not step.ref:
+                end.way = _BACK
+        self._stays.add(step)
 
     def allows(self, step: Step) -> bool:
         """Whether a message may go this way now. If not, it is held."""
@@ -81,46 +85,57 @@ class Line:
         if not _is_before(self.waiting, step):
             self.waiting = step
 
+    def end_wait(self, ref: MessageRef) -> bool:
+        """Returns whether later messages were waiting for this one."""
+        if self.waiting is None or self.waiting.ref is not ref:
+            return False
+        self.waiting = None
+        return True
+
     def note_passed(self, step: Step) -> bool:
         """Returns whether the held messages should be looked at again."""
         if self.first_held and self.first_held < step.ref.number:
             self._jumper = step
-        if self._arrival is not None and self._arrival.ref is step.ref:
-            self._arrival = None
+        if step.way == HERE:
+            self._stays.add(step)
         self.highest = max(self.highest, step.number)
-        self._note_acknowledged()
-        if step.way != HERE or self._sample is None:
-            self._sample = step if step.way == HERE else None
-        self.latest, self.progress_ms = step, step.ticks_ms
-        if self.newest is None or step.number >= self.newest.number:
-            self.newest = step
-        was_waiting = self.waiting is not None and self.waiting.ref is step.ref
-        if was_waiting:
-            self.waiting = None
-        return self.first_held > 0 and (
-            was_waiting or self.newest is step or (self._jumper is step and not self.awaited)
-        )
+        if self._latest is None or self._latest.number != step.number:  # a retry after a refusal is no progress
+            self.progress_ms = step.ticks_ms
+        self._latest = step
+        if self._newest is None or step.number >= self._newest.number:
+            self._newest = step
+        return self.end_wait(step.ref) or self._newest is step or (self._jumper is step and not self.awaited)
 
     def reach(self, ticks_ms: i64) -> i64:
         """The number up to which no message needs to be waited for."""
-        self._note_acknowledged()
-        if self._arrival is not None and self._arrival.ref.state == GONE:
-            self.finished, self._arrival = max(self.finished, self._arrival.number), None
-        reach = self.finished
-        for step in self.ends():
-            if step.way != HERE or step.number <= reach:
-                continue
-            if step.ref.state == GONE:
-                reach = self.finished = step.number
-            elif step.ref.state == TAKEN and ticks_ms - step.ticks_ms >= _HELD_MS:
-                reach = step.number
-        return reach
+        if self._is_away(self._latest) or self._is_away(self._newest):
+            return self.finished
+        oldest, latest = self._stays.oldest(), self._latest
+        gone = self._stays.gone if oldest is None else min(self._stays.gone, oldest.number - 1)
+        self.finished = max(self.finished, gone)
+        if oldest is None or oldest.ref.state != TAKEN or latest is None or latest.ref.state == READY:
+            return self.finished
+        return max(self.finished, latest.number) if ticks_ms - latest.ticks_ms >= _HELD_MS else self.finished
 
-    def ends(self) -> list[Step]:
-        """Where its messages went: `latest`, and `newest` if that is another."""
-        if self.latest is None or self.newest is None:
-            return []
-        return [self.latest] if self.latest is self.newest else [self.latest, self.newest]
+    def away(self) -> list[Step]:
+        """The last messages that went to peers, unless they are known to have finished."""
+        ends = [self._latest] if self._latest is self._newest else [self._latest, self._newest]
+        return [step for step in ends if step is not None and self._is_away(step)]
+
+    def is_behind(self, number: i64) -> bool:
+        """Whether it has a message that is waiting in the queue, behind this number there."""
+        last = self._stays.last()
+        return last is not None and last.ref.state == READY and last.ref.number > number
+
+    def is_passed_over(self) -> bool:
+        """Whether its oldest message here is waiting in the queue, and not for its owner, its way or its turn."""
+        oldest = self._stays.oldest()
+        is_due = self.first_held > 0 or (self.waiting is not None and self.waiting.ref.state == READY)
+        return oldest is not None and oldest.ref.state == READY and not is_due
+
+    def skip_waiting(self) -> None:
+        """Takes the oldest messages here for finished, as far as they are waiting in the queue."""
+        self._stays.skip_ready()
 
     def may_go_on(self, ticks_ms: i64) -> bool:
         """Whether something has changed that the held messages wait for."""
@@ -129,11 +144,15 @@ class Line:
         return not any(step is not None and step.ref.state == READY for step in (self.waiting, self._jumper))
 
     def give_up(self) -> None:
-        self.finished = max(self.finished, self.highest)
+        if self.awaited or self.askers:
+            self.finished = max(self.finished, self.highest)
         self.waiting = self._jumper = None
 
+    def _is_away(self, step: Step | None) -> bool:
+        return step is not None and step.number > self.finished and step.way not in (HERE, _BACK)
+
     def _awaited_by(self, step: Step) -> i64:
-        latest, newest = self.latest, self.newest
+        latest, newest = self._latest, self._newest
         if latest is None or newest is None or step.number <= latest.number:
             return 0
         awaited = 0 if latest.way == step.way else latest.number
@@ -141,10 +160,56 @@ class Line:
             awaited = newest.number
         return awaited if awaited and self.reach(step.ticks_ms) < awaited else 0
 
-    def _note_acknowledged(self) -> None:
-        sample = self._sample
-        if sample is not None and sample.ref.state == GONE:
-            self.finished, self._sample = max(self.finished, sample.number), None
+
+class _Stays:
+    """A line's messages that a link has brought or a consumer has taken, in order, until they leave the queue.
+
+    A later one can leave first, by expiry or an individual acknowledgement. Windows and prefetch bound their number.
+    """
+
+    def __init__(self) -> None:
+        self.gone: i64 = 0
+        """Those up to this number have left, and some may have come back."""
+        self._steps: list[Step] = []
+        self._first: i64 = 0
+        self._tidy_at: i64 = 0
+
+    def add(self, step: Step) -> None:
+        last = self.last()
+        if last is not None and last.ref is step.ref:
+            return
+        if len(self._steps) >= self._tidy_at:
+            self.oldest()
+            self._steps = [each for each in self._steps[self._first :] if each.ref.state != GONE or each is last]
+            self._first, self._tidy_at = 0, 2 * len(self._steps) + 2
+        if last is None or last.number <= step.number:
+            self._steps.append(step)
+        else:
+            insort(self._steps, step, self._first, key=_number_of)
+
+    def last(self) -> Step | None:
+        return self._steps[-1] if self._first < len(self._steps) else None
+
+    def oldest(self) -> Step | None:
+        return self._skip(False)
+
+    def skip_ready(self) -> None:
+        self._skip(True)
+
+    def _skip(self, ready_too: bool) -> Step | None:
+        while self._first < len(self._steps):
+            step = self._steps[self._first]
+            if not (step.ref.state == GONE or (ready_too and step.ref.state == READY)):
+                return step
+            self.gone = max(self.gone, step.number)
+            self._first += 1
+        if self._first:
+            self._steps, self._first, self._tidy_at = [], 0, 0
+        return None
+
+
+def _number_of(step: Step) -> int:
+    return step.number
 
 
 def _is_before(other: Step | None, step: Step) -> bool:

@@ -13,7 +13,7 @@ from waystation.model.destination import DestinationName
 from waystation.model.errors import PeerError
 from waystation.model.message import Message
 from waystation.network.forwarding.link import Link
-from waystation.network.forwarding.owners.lines import MAX_MARKS
+from waystation.network.forwarding.owners.lines import MAX_MARKS, Lines
 from waystation.network.forwarding.owners.notes import Note
 from waystation.network.forwarding.owners.queries import OwnerQueries
 from waystation.network.forwarding.owners.queue_owners import PATIENCE_MS, QUERY_GROUPS, QueueOwners
@@ -33,6 +33,7 @@ class NetworkOwnership(Ownership):
         sending: dict[NextHop, Link],
     ) -> None:
         self._own_id = identity.id.value
+        self._entry = f"{identity.id.value}-{identity.epoch}"
         self._clock = turn.clock
         self._destinations = destinations
         self._table = table
@@ -113,7 +114,9 @@ class NetworkOwnership(Ownership):
         name = progress.queue
         _check(name, len(progress.marks), MAX_MARKS)
         queue = self._destinations.find(name)
-        if isinstance(queue, Queue) and (not progress.asks or _may_feed(link, name)) and self.govern(queue):
+        if isinstance(queue, Queue) and (
+            _may_feed(link, name) and self.govern(queue) if progress.asks else queue in self.by_queue
+        ):
             self._owners(queue).lines.hear(link, progress)
         elif progress.asks:
             link.channel.write(LineProgress(name, progress.marks))
@@ -121,7 +124,8 @@ class NetworkOwnership(Ownership):
     def _owners(self, queue: Queue) -> QueueOwners:
         owners = self.by_queue.get(queue)
         if owners is None:
-            owners = self.by_queue[queue] = QueueOwners(queue, self._own_id, self._table, self._queries, self._sending)
+            lines = Lines(queue, self._entry, self._sending)
+            owners = self.by_queue[queue] = QueueOwners(queue, self._own_id, self._table, self._queries, lines)
             if self._clock.ticks_ms < self._linked_by_ms:
                 owners.be_patient(self._linked_by_ms - self._clock.ticks_ms)
         return owners

@@ -35,7 +35,6 @@ from waystation.network.routing.bids import (
     SelectorText,
     draw,
 )
-from waystation.network.routing.next_hop import NextHop
 from waystation.network.routing.route_table import RouteTable
 from waystation.runtime.clock import Timer
 from waystation.runtime.turn import DeferredCall
@@ -58,9 +57,7 @@ MAX_ASKED: Final = 1000
 
 
 class QueueOwners:
-    def __init__(
-        self, queue: Queue, own_id: str, table: RouteTable, queries: OwnerQueries, sending: dict[NextHop, Link]
-    ) -> None:
+    def __init__(self, queue: Queue, own_id: str, table: RouteTable, queries: OwnerQueries, lines: Lines) -> None:
         self._queue = queue
         self._own_id = own_id
         self._table = table
@@ -88,7 +85,7 @@ class QueueOwners:
         self._holds_dispatch = False
         self._leaves: dict[Link, None] = {}
         self._leaf_queries = LeafQueries(own_id)
-        self.lines = Lines(queue, own_id, sending)
+        self.lines = lines
         self.followers = Followers(queue)
         self._work = DeferredCall(self._run)
         self._patience = Timer(self._clock, self._end_patience)
@@ -140,6 +137,7 @@ class QueueOwners:
         if place.selectors is not None:
             place.hold(ref.number)
             self.followers.lead(place, ref, message)
+            self.lines.note_waiting(place.group, subscription.subscriber, ref, message)
             return WAIT
         if place.broker and place.broker != self._own_id and subscription in ways.toward(place.broker):
             return self._forward(place, subscription, ref, message)
@@ -314,7 +312,7 @@ class QueueOwners:
         fitting = [each for each in favourites if each and ways.serves(each, selectors)]
         place.favourite = fitting[0] if fitting and place.group != EXCLUSIVE else ""
         place.selectors, place.answer, place.rival, place.attempts = selectors, 0, NOBODY, 0
-        self._count_asked(1)
+        self._count_asked(place, 1)
         if ways.streams or self._patience.pending() or ticks_ms < self._newcomer_until_ms:
             self._unasked.append(place)
             self._turn.soon(self._work)
@@ -322,7 +320,9 @@ class QueueOwners:
             place.offered = self._bid(place, selectors)
             self._settle([place], self.moment, [NOBODY], True)
 
-    def _count_asked(self, more: int) -> None:
+    def _count_asked(self, place: Placement, more: int) -> None:
+        if place.group == EXCLUSIVE:
+            self.lines.awaits_exclusive = more > 0
         self._asked += more
         holds = self._asked >= (MAX_ASKED // 2 if self._holds_dispatch else MAX_ASKED)
         if holds != self._holds_dispatch:
@@ -424,7 +424,7 @@ class QueueOwners:
             place.decline(number)
         place.selectors, place.selector, place.first_held = None, winner.selector, 0
         place.offered = place.rival = NOBODY
-        self._count_asked(-1)
+        self._count_asked(place, -1)
         place.answer, place.answered_ms = self.moment, self._clock.ticks_ms
         place.answered_number = self._queue.storage.last_number()
         search = self._queue.dispatcher.search
