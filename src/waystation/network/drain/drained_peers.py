@@ -14,6 +14,7 @@ from waystation.network.forwarding.stream import TO_DURABLE
 from waystation.network.native.drain_commands import CLOSING, LEAVING, SERVING, DrainAnswer, DrainNotice
 from waystation.runtime.clock import Clock, Timer
 from waystation.runtime.log_fields import about
+from waystation.runtime.long_work import LongWork, Steps
 
 log: Final = logging.getLogger("waystation.network")
 
@@ -40,14 +41,18 @@ class DrainedPeers:
         self._bridges = bridges
         self._backlogs = backlogs
         self._closing: dict[Link, _Closing] = {}
+        self._leaving: set[Link] = set()
+        """The links on which the peer waits to be forgotten."""
         self._timer = Timer(clock, self._look)
 
     def on_notice(self, link: Link, notice: DrainNotice) -> None:
         if not SERVING <= notice.stage <= LEAVING:
             raise PeerError(f"its drain has the unknown stage {notice.stage}")
         if notice.stage == LEAVING:
-            self._forget(link, notice.number)
+            self._leaving.add(link)
+            LongWork(link.channel.turn).add(self._let_go(link, notice.number))
             return
+        self._leaving.discard(link)
         bridge = self._links.up[link]
         if bridge.peer_is_draining != (notice.stage != SERVING):
             bridge.peer_is_draining = notice.stage != SERVING
@@ -61,6 +66,7 @@ class DrainedPeers:
 
     def on_closed(self, link: Link) -> None:
         self._closing.pop(link, None)
+        self._leaving.discard(link)
 
     def _look(self) -> None:
         for link, closing in list(self._closing.items()):
@@ -102,6 +108,28 @@ class DrainedPeers:
         unsent = [each for each in self._backlogs.all if each.queue.size and each.stream is None]
         waiting = {each.target() for each in unsent if each.unwanted_since_ms is None}
         return len(waiting) > 0 and any(each.is_durable() and each.origin in waiting for each in bridge.routes.values())
+
+    def _let_go(self, link: Link, number: int) -> Steps:
+        """Empties the peer's backlogs before it is forgotten, so that after a crash it asks again."""
+        while link in self._leaving:
+            leftovers = self._leftovers(link.peer)
+            if not leftovers:
+                self._forget(link, number)
+                return
+            for queue in leftovers:
+                while link in self._leaving and (ref := queue.backlog.oldest_ready()) is not None:
+                    queue.remove(ref)
+                    yield
+
+    def _leftovers(self, peer: str) -> list[Queue]:
+        """The backlogs for the peer's own subscriptions, each of which has ended, or is fed where it has moved to.
+
+        What is still wanted behind a peer that picks the targets itself is kept, in case the drain is cancelled.
+        """
+        routes = [route for bridge in self._bridges.to(peer) for route in bridge.routes.values()]
+        picks = any(route.open and route.origin == peer and route.is_durable() for route in routes)
+        backlogs = [each for each in self._backlogs.all if each.queue.ready and each.target() == peer]
+        return [each.queue for each in backlogs if not picks or each.unwanted_since_ms is not None]
 
     def _forget(self, link: Link, number: int) -> None:
         """The answer leaves with the batch that erases the peer."""

@@ -63,13 +63,13 @@ def assert_drained(node, *peers):
     assert [link for peer in peers for link in links(peer) if link.peer_name == node.name] == []
 
 
-def mesh(net, names="old heir third"):
+def mesh(net, names="old heir third", **options):
     """Each broker dials each other, as discovery has it."""
     nodes = net.brokers(names)
     for one in nodes:
         for other in nodes:
             if other is not one:
-                one.link(other)
+                one.link(other, **options)
     net.start()
     return nodes
 
@@ -211,6 +211,54 @@ def test_a_subscription_stays_fed_while_a_publishers_link_to_the_target_is_down(
 
     assert_drained(old, heir, third)
     assert net.consume(heir, NEWS, "archive", subscription_name="s").texts == ["meanwhile"]
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+def test_copies_that_the_end_of_a_subscription_overtook_are_forgotten_with_the_drained_broker(net, restarts):
+    old, heir, third = mesh(net, prefetch_size=1)
+    net.consume(old, NEWS, "archive", subscription_name="s").connection.vanish()
+    net.consume(heir, NEWS, "stayer", subscription_name="s").connection.vanish()
+    old.kill()
+    net.send(third, NEWS, numbered(200))
+    third.kill()
+    old.start()
+    net.settle()
+    Connection(old, "archive").unsubscribe("s")
+    net.settle()
+    third.start()
+    net.settle(10)
+    assert [name for name, _ in third.backlogs()] == ["relay news"]
+
+    drain(net, old, "heir")
+    if restarts:
+        third.kill()
+        third.start()
+        net.settle()
+
+    assert_drained(old, heir, third)
+    assert third.backlogs() == []
+    assert net.consume(heir, NEWS, "stayer", subscription_name="s").texts == numbered(200)
+
+
+def test_what_a_leaf_keeps_for_subscribers_behind_its_drained_hub_arrives_when_the_drain_is_cancelled(net):
+    leaf, old, heir, away = net.brokers("leaf old heir away")
+    leaf.link(old, duplex=True, ttl=2)
+    for node in (heir, away):
+        old.link(node, duplex=True, ttl=2)
+    net.start()
+    archive = net.consume(heir, NEWS, "archive", subscription_name="s")
+    away.kill()
+    drain(net, old, "heir")
+    net.send(leaf, NEWS, numbered(5))
+    away.start()
+    net.settle(15)
+    assert_drained(old, leaf, heir, away)
+    assert leaf.backlogs() == [("relay news", 5)]
+
+    old.process.tell(state(old).cancel)
+    net.settle(40)
+
+    assert archive.texts == numbered(5)
 
 
 def test_what_is_kept_for_an_absent_peer_goes_to_the_target_and_that_peer_is_named(net):
