@@ -64,8 +64,10 @@ def with_entry(message: Message, cluster: tuple[BrokerId, ...], is_kept: bool) -
 
 
 def note_wait(message: Message) -> None:
-    """Takes the words that tell its age off a message that has come over a link."""
+    """Takes the words that tell its age off a message that has come over a link. The link counts as 1 ms."""
     message.entered_ms = message.broker_in_time
+    if not message.destination.is_queue:
+        message.waited_ms = message.waited_ms or 1
     if message.cluster:
         message.waited_ms = _take_number(message, _WAITED) or message.waited_ms
         message.entered_ms = _take_number(message, _ENTERED) or message.entered_ms

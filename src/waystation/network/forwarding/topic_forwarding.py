@@ -155,6 +155,7 @@ class TopicForwarding(Relay):
         known = self._routes_of(message.destination)
         if not known.routes:
             return
+        message.entered_ms = 0  # even if a link has brought its original, it enters this topic here and now
         if known.selective or len(message.broker_path) > 0:
             self.spread(message, TopicTargets())
             return

@@ -6,7 +6,8 @@
 - Its `rivals`, `served_ms` and `overlapped`: where else its messages may have been delivered.
 - Its `left` or `held_for`: it is an old copy, or has new messages that wait for a backlog.
 - Its `job_due_ms`: until when an old copy stays for a scheduled message that a link brought.
-- Its `made_ms`: it stands in for a drained broker's old copy, and so is younger than its stamp.
+- Its `made_ms`: when it was made, which its stamp need not show.
+- Its `entry`, beside `held_for`: it has messages that may be older than their copy.
 - `moves/seen/...`: the ids that copies have had during a move, laid out as `audit/` is.
 - `moves/lineage/<name>` and `moves/ended/<name>`: a subscription that has left, or ended while a copy might exist.
 - `mqtt/used/<client>`: when a session was last opened.

@@ -13,10 +13,12 @@ from waystation.core.queues.queue import Queue
 from waystation.core.queues.records import DURABLE, QueueRecord
 from waystation.core.queues.storage import Storage
 from waystation.model.properties import decode_map, encode_map
+from waystation.network.diagnostics.queries import Answers
 from waystation.network.moves import fields
 from waystation.network.moves.copy import CARRIED, Copy
 from waystation.network.moves.description import Description
 from waystation.network.moves.gate import MAX_PRODUCERS
+from waystation.network.moves.latecomers import ENTRY, Latecomers
 from waystation.network.routing.local_demand import LocalDemand
 from waystation.runtime.clock import Timer
 from waystation.runtime.log_fields import about
@@ -52,6 +54,7 @@ class Copies:
         self._queues = queues
         self._subscriptions = subscriptions
         self._audit = Audit(storage, _AUDIT_KEY, MAX_AUDIT_CHUNKS)
+        self.latecomers = Latecomers(storage, queues)
         self._demand: LocalDemand | None = None
         self.by_queue: dict[Queue, Copy] = {}
         self.by_name: dict[str, list[Copy]] = {}
@@ -85,10 +88,14 @@ class Copies:
         self.last_stamp = max(int(self._clock.now_ms), self.last_stamp + 1, above + 1)
         return self.last_stamp
 
+    def stamps(self, above: int = 0) -> dict[str, object]:
+        """The details that date a new copy. Its stamp may be ahead of the clock."""
+        return {"stamp": self.next_stamp(above), "made_ms": int(self._clock.now_ms)}
+
     def add(self, subscription: TopicSubscription) -> Copy:
         copy = self.by_queue.get(subscription.queue)
         if copy is None:
-            copy = self.by_queue[subscription.queue] = Copy(subscription, self._audit)
+            copy = self.by_queue[subscription.queue] = Copy(subscription, self._audit, self.latecomers.takes)
             self.by_name.setdefault(copy.name, []).append(copy)
             self.last_stamp = max(self.last_stamp, copy.stamp)
             if "audits" in copy.details:
@@ -104,6 +111,8 @@ class Copies:
         if not self.by_name[copy.name]:
             del self.by_name[copy.name]
         self._end_hold(copy)
+        for queue in list(copy.gate().latecomers.values()) if copy.holds() else []:
+            self.latecomers.remove(queue)
         self.set_audit(copy, False)
 
     def set_audit(self, copy: Copy, audits: bool) -> None:
@@ -113,6 +122,12 @@ class Copies:
         elif copy in self._auditing:
             self._auditing.remove(copy)
             self._work.add(self._clear_audit())
+            if not self._auditing:
+                self.latecomers.clocks.clear()
+
+    def note_round(self, answers: Answers, asked_ticks_ms: int) -> None:
+        if self._auditing:
+            self.latecomers.note_round(answers, asked_ticks_ms)
 
     def settle(self, copy: Copy) -> None:
         """Called when the whole network has no other copy."""
@@ -201,7 +216,7 @@ class Copies:
 
     def make(self, record: QueueRecord, above: int) -> Copy:
         """Makes a copy that older ones are to hand over to."""
-        record.details.update({"stamp": self.next_stamp(above), "seeks": True, "audits": True})
+        record.details.update({**self.stamps(above), "seeks": True, "audits": True})
         copy = self.add(self._subscriptions.make_durable(record))
         self.hold(copy)
         return copy
@@ -236,16 +251,16 @@ class Copies:
     # New messages wait for the backlog.
 
     def hold(self, copy: Copy) -> None:
-        names = {key: copy.details[key] for key in ("client_id", "subscription")}
-        record = QueueRecord(DURABLE, copy.queue.destination, {**names, HELD_FOR: int(copy.queue.store_id)})
-        self._hold_in(copy, self._queues.new_stored(record))
+        self._hold_in(copy, self._queues.new_stored(copy.gate().side_record({})))
 
     def _restore_held(self, queue: Queue) -> None:
         owner = self._queues.stored.get(queue.record.number(HELD_FOR))
-        if owner is not None and owner in self.by_queue:
-            self._hold_in(self.by_queue[owner], queue)
-        else:
+        if owner is None or owner not in self.by_queue:
             queue.delete()
+        elif ENTRY in queue.record.details:
+            self.latecomers.add(self.by_queue[owner].gate(), queue)
+        else:
+            self._hold_in(self.by_queue[owner], queue)
 
     def _hold_in(self, copy: Copy, queue: Queue) -> None:
         copy.gate().held = queue
@@ -274,7 +289,7 @@ class Copies:
 
     def release(self, copy: Copy) -> None:
         copy.waits_until_ms = 0
-        if copy.holds() and not copy.is_releasing:
+        if copy in self._holding and not copy.is_releasing:
             copy.is_releasing = True
             LongWork(self._storage.turn).add(self._release(copy))
 

@@ -9,7 +9,7 @@ from waystation.core.features.job_audience import JOB_DUE
 from waystation.core.intake.audit import Audit
 from waystation.core.queues.message_ref import READY
 from waystation.network.moves import fields
-from waystation.network.moves.gate import MoveGate
+from waystation.network.moves.gate import Judge, MoveGate
 from waystation.runtime.long_work import Steps
 
 MAX_PROOFS: Final = 8
@@ -26,12 +26,13 @@ def name_of(client_id: str, subscription: str) -> str:
 
 
 class Copy:
-    def __init__(self, subscription: TopicSubscription, audit: Audit) -> None:
+    def __init__(self, subscription: TopicSubscription, audit: Audit, judge: Judge) -> None:
         self.subscription = subscription
         self.queue = subscription.queue
         self.details = self.queue.record.details
         self.name = name_of(self.queue.record.text("client_id"), self.queue.record.text("subscription"))
         self._audit = audit
+        self._judge = judge
         self._gate: MoveGate | None = None
         self.opened_ticks_ms = 0
         self.waits_until_ms = 0
@@ -72,12 +73,12 @@ class Copy:
     def gate(self) -> MoveGate:
         if self._gate is None:
             made_ms = self.queue.record.number("made_ms") or self.stamp
-            self._gate = self.subscription.gate = MoveGate(self.subscription, self._audit, made_ms)
+            self._gate = self.subscription.gate = MoveGate(self.subscription, self._audit, made_ms, self._judge)
             self._gate.audits = "audits" in self.details
         return self._gate
 
     def holds(self) -> bool:
-        return self._gate is not None and self._gate.held is not None
+        return self._gate is not None and (self._gate.held is not None or len(self._gate.latecomers) > 0)
 
     def is_empty(self) -> bool:
         """Whether it has no message, and expects none back from the scheduler."""

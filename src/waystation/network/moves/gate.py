@@ -1,16 +1,19 @@
 """Lets each message into a copy of a subscription once, whether it comes from its topic or from an older copy.
 
 While both brokers draw a topic, a message may reach both. The audit drops the second of the two. A message that the
-subscriber consumed before it moved, and that arrives here late, is known by its age or by the older copy's `newest`.
+subscriber consumed before it moved, and that arrives here late, is known by its age, by its time of entry
+(`latecomers.py`) or by the older copy's `newest`.
 """
 
 from collections.abc import Callable
 from typing import Final, TypeAlias
 
+from waystation.core.destinations.subscriptions import HELD_FOR
 from waystation.core.destinations.topic import Gate, TopicSubscription
 from waystation.core.intake.audit import Audit
 from waystation.core.queues.message_ref import MessageRef
 from waystation.core.queues.queue import Queue
+from waystation.core.queues.records import DURABLE, QueueRecord
 from waystation.model.message import Message
 from waystation.runtime.long_work import Steps
 
@@ -20,18 +23,24 @@ MAX_PRODUCERS: Final = 256
 Flags: TypeAlias = Callable[[MessageRef, Message], bool]
 """Says whether a message is to be flagged as redelivered."""
 
+Judge: TypeAlias = Callable[["MoveGate", Message, bool], bool]
+"""Is told whether a message from a link seems older than the copy, and says whether it has dealt with the message."""
+
 
 class MoveGate(Gate):
-    def __init__(self, subscription: TopicSubscription, audit: Audit, made_ms: int) -> None:
+    def __init__(self, subscription: TopicSubscription, audit: Audit, made_ms: int, judge: Judge) -> None:
         self.subscription = subscription
         self._audit = audit
+        self._judge = judge
         self._clock = clock = subscription.queue.clock
         self._scope = b"%d/%d/" % (subscription.queue.store_id, made_ms)
-        self._made_ticks_ms = int(clock.ticks_ms) - (int(clock.now_ms) - made_ms)
+        self.made_ticks_ms = int(clock.ticks_ms) - (int(clock.now_ms) - made_ms)
         self.audits = False
         """An older copy may exist."""
         self.held: Queue | None = None
         """Where the topic's messages wait while the backlog comes, since they must not overtake it."""
+        self.latecomers: dict[str, Queue] = {}
+        """By their first broker, the messages that wait to be judged."""
         self.shut = False
         """Every publisher's broker sends to a newer copy, so this one takes nothing more."""
         self.newest: dict[bytes, int] = {}
@@ -43,12 +52,37 @@ class MoveGate(Gate):
         self.on_enqueued: Callable[[], None] | None = None
 
     def offer(self, message: Message) -> None:
-        if self.shut or (self.audits and self._is_from_before(message, self._made_ticks_ms)):
+        if self.shut or (self.audits and self._is_from_before(message, self.made_ticks_ms)):
             return  # it is an older copy's, or nobody's
-        if (self.audits and self._may_be_from_before(message, self._made_ticks_ms)) or (
-            self.doubts_until_ms and self._may_be_from_before(message, self.doubts_until_ms)
-        ):
+        seems_older = self.audits and self._may_be_from_before(message, self.made_ticks_ms)
+        is_suspect = seems_older and message.waited_ms > 0  # a copy that was made here is new to its topic
+        if seems_older or (self.doubts_until_ms and self._may_be_from_before(message, self.doubts_until_ms)):
             message = flagged(message)
+        if not ((is_suspect or self.latecomers) and self._is_taken(message, is_suspect)):
+            self._admit(message)
+
+    def let_in(self, ref: MessageRef) -> bool:
+        """Takes a latecomer that has been judged. Returns False if the disk has no room for that."""
+        message = _moved(ref)
+        if message is not None:
+            message.broker_in_time = self._clock.now_ms
+            self._admit(message)
+            ref.queue.remove(ref)
+        return message is not None
+
+    def side_record(self, details: dict[str, object]) -> QueueRecord:
+        """The record of a queue in which messages wait for this copy."""
+        queue = self.subscription.queue
+        names = {key: queue.record.details[key] for key in ("client_id", "subscription")}
+        return QueueRecord(DURABLE, queue.destination, {**names, HELD_FOR: int(queue.store_id), **details})
+
+    def was_made_after(self, wall_ms: int) -> bool:
+        return wall_ms < self._wall_ms(self.made_ticks_ms)
+
+    def _is_taken(self, message: Message, is_suspect: bool) -> bool:
+        return len(message.broker_path) > 0 and self._judge(self, message, is_suspect)
+
+    def _admit(self, message: Message) -> None:
         if self.held is not None:
             self.held.enqueue(message)
         elif self.is_new(message):
@@ -71,9 +105,8 @@ class MoveGate(Gate):
 
     def take_over(self, ref: MessageRef, flags: Flags) -> bool:
         """Moves a message here from another queue of this broker. Returns False if the disk has no room for that."""
-        storage = ref.queue.storage
-        message = storage.copy(ref)
-        if message.persistent and not (storage.can_store(message) or storage.take_free_patch(ref, message)):
+        message = _moved(ref)
+        if message is None:
             return False
         newest = self.had_before.get(_source(message).hex(), -1)
         was_had = ref.queue is self.held and message.message_id.sequence <= newest
@@ -92,9 +125,11 @@ class MoveGate(Gate):
 
     def _may_be_from_before(self, message: Message, then_ms: int) -> bool:
         """A message's age leaves out its time on slow links. Its first broker's clock shows that, but is no proof."""
-        wall_ms = int(self._clock.now_ms) - (int(self._clock.ticks_ms) - then_ms)
-        is_older = len(message.broker_path) > 0 and 0 < int(message.entered_ms) < wall_ms
+        is_older = len(message.broker_path) > 0 and 0 < int(message.entered_ms) < self._wall_ms(then_ms)
         return is_older or self._is_from_before(message, then_ms)
+
+    def _wall_ms(self, ticks_ms: int) -> int:
+        return int(self._clock.now_ms) - (int(self._clock.ticks_ms) - ticks_ms)
 
     def _is_from_before(self, message: Message, then_ms: int) -> bool:
         ticks_ms = int(self._clock.ticks_ms)
@@ -107,6 +142,14 @@ def flagged(message: Message) -> Message:
     copy = message.copy()
     copy.redelivery_counter = 1
     return copy
+
+
+def _moved(ref: MessageRef) -> Message | None:
+    """A message as it goes to another queue of this broker, or None if the disk has no room for that."""
+    storage = ref.queue.storage
+    message = storage.copy(ref)
+    has_room = not message.persistent or storage.can_store(message) or storage.take_free_patch(ref, message)
+    return message if has_room else None
 
 
 def _source(message: Message) -> bytes:

@@ -85,6 +85,8 @@ class Moves(Observer):
         self._work = LongWork(turn)
         self._rounds = Rounds(turn.clock, queries, self._question, self._on_answers)
         self.reminders = Reminders(turn, self._rounds)
+        self._asked_ticks_ms = 0
+        copies.latecomers.on_waiting = lambda queue: self.ask(copies.by_queue[queue].name, True)
         queries.specialists[_SUBJECT] = self._answer
 
     def start(self) -> None:
@@ -135,7 +137,7 @@ class Moves(Observer):
         copy.add_proofs("connections", fields.texts(claim, "connections"))
         copy.details.update({key: claim[key] for key in ("used_ms", "user", "groups")})
         if is_new:
-            copy.details["stamp"] = copies.next_stamp()
+            copy.details.update(copies.stamps())
         copy.queue.save()
         if not self._bridges.all:
             return
@@ -234,6 +236,7 @@ class Moves(Observer):
         told: list[dict[str, object]] = []
         flushes: dict[str, object] = {}
         demands: dict[str, object] = {}
+        self._asked_ticks_ms = int(self._clock.ticks_ms)
         self._paused_for_round = [self._paused.pop(name) for name in names if name in self._paused]
         for name in names:
             if name in self._copies.ended:
@@ -269,7 +272,7 @@ class Moves(Observer):
         demands = fields.part(question, "demands")
         away = {terms: self._flushes.out_of_reach(fields.part(demands, terms)) for terms in demands}
         answer = {_SUBJECT: found, "flushes": flushes, "out_of_reach": away, "broker_name": self._own_name}
-        done({**answer, **self._flushes.about_broker()})
+        done({**answer, "now_ms": int(self._clock.now_ms), **self._flushes.about_broker()})
 
     def _shows(self, copy: Copy, heard: list[Description]) -> bool:
         """A copy is hidden from a user who may not have its messages, so that nothing waits for them."""
@@ -368,6 +371,7 @@ class Moves(Observer):
     # What a round shows.
 
     def _on_answers(self, names: list[str], question: dict[str, object], answers: Answers) -> None:
+        self._copies.note_round(answers, self._asked_ticks_ms)
         heard: dict[str, list[Description]] = {name: [] for name in names}
         for broker, answer in answers.answers.items():
             for other in [Description(broker, each) for each in fields.parts(answer, _SUBJECT)]:

@@ -445,21 +445,86 @@ def test_scheduled_message_that_a_link_brought_to_the_old_broker_follows_once(ne
     assert copies(east, west) == [0, 1]
 
 
-@pytest.mark.parametrize("names", ["east west", "east middle west"])
-@pytest.mark.parametrize("timestamp", [0, 1 << 50], ids=["no timestamp", "fast clock"])
-def test_message_that_was_consumed_while_its_twin_was_on_a_slow_link_is_flagged(net, names, timestamp):
-    nodes = wide_chain(net, names)
-    east, west = nodes[0], nodes[-1]
-    net.consume(west, NEWS, "other", subscription_name="all")
-    first = subscribe(net, east)
-    net.lengthen(east, nodes[1], 2000)
-    Connection(east).send(NEWS, "twice", timestamp=timestamp)
-    net.settle(0.1)
-    assert finish(first) == ["twice"]
-    leave(net, first, 0.1)
-    moved = subscribe(net, west, seconds=30)
+def set_back(net, node, behind_ms):
+    node.process.machine.now_ms = lambda: net.world.now_ms - behind_ms
 
-    assert flags(moved) == [("twice", True)]
+
+def stall(net, reader, writer):
+    """What the writer says in the next four seconds arrives at their end."""
+    for end in net.world.between(reader.host, writer.host):
+        end.set_reading(False)
+        net.world.after(4000, lambda end=end: end.set_reading(True))
+
+
+def consume_ahead_of_a_twin(net, old, entry, new, delay, timestamp=0):
+    """The subscriber has had a message that is still on its way to another subscriber, on the new broker."""
+    other = net.consume(new, NEWS, "other", subscription_name="all")
+    first = subscribe(net, old)
+    delay()
+    Connection(entry).send(NEWS, "once", timestamp=timestamp)
+    net.settle(0.1)
+    assert finish(first) == ["once"]
+    leave(net, first, 0.1)
+    return other
+
+
+@pytest.mark.parametrize("names", ["entry new", "entry middle new", "old entry new"])
+@pytest.mark.parametrize("timestamp", [0, 1 << 50], ids=["no timestamp", "fast clock"])
+@pytest.mark.parametrize("behind_ms", [0, 60_000])
+def test_message_that_was_consumed_while_its_twin_was_on_a_stalled_link_comes_once(net, names, timestamp, behind_ms):
+    nodes = wide_chain(net, names)
+    entry, beyond = nodes[names.split().index("entry") :][:2]
+    set_back(net, entry, behind_ms)
+    other = consume_ahead_of_a_twin(net, nodes[0], entry, nodes[-1], lambda: stall(net, beyond, entry), timestamp)
+    moved = subscribe(net, nodes[-1], seconds=90)
+
+    assert (moved.texts, other.texts, sum(copies(*nodes))) == ([], ["once"], 2)
+
+
+@pytest.mark.parametrize("victim", [0, 1])
+def test_twin_is_known_after_either_broker_has_restarted(net, victim):
+    east, west = nodes = wide_chain(net, "east west")
+    other = consume_ahead_of_a_twin(net, east, east, west, lambda: net.lengthen(east, west, 1000))
+    moved = subscribe(net, west, seconds=1.2)
+    assert (moved.texts, finish(other)) == ([], ["once"])
+    net.settle(0.1)
+    nodes[victim].kill()
+    leave(net, moved)
+    net.start()
+
+    assert (subscribe(net, west, seconds=60).texts, west.waiting()) == ([], 0)
+
+
+def test_twin_whose_first_broker_stays_away_holds_up_nothing_and_is_flagged_in_the_end(net):
+    east, west = wide_chain(net, "east west")
+    consume_ahead_of_a_twin(net, east, east, west, lambda: net.lengthen(east, west, 1000))
+    moved = subscribe(net, west, seconds=0.9)
+    east.kill()
+    net.send(west, NEWS, ["new"])
+    net.settle(10)
+    assert moved.texts == ["new"]
+    net.settle(30)
+
+    assert flags(moved) == [("new", False), ("once", True)]
+
+
+@pytest.mark.parametrize(("slow", "behind_ms"), [("far", 500), ("far", 60_000), ("new", 60_000)])
+def test_slow_clock_of_a_broker_loses_no_new_message_and_keeps_their_order(net, slow, behind_ms):
+    old, new, far = nodes = net.brokers("old new far", network_wide_client_ids=True)
+    old.link(new, duplex=True)
+    far.link(new, duplex=True)  # the old copy is out of its reach, so nothing makes up for a message that is dropped
+    net.start()
+    set_back(net, {node.name: node for node in nodes}[slow], behind_ms)
+    net.consume(new, NEWS, "other", subscription_name="all")
+    leave(net, subscribe(net, old))
+    net.lengthen(old, new, 1000)
+    moved = subscribe(net, new, seconds=0.1)
+    sender = Connection(far)
+    for number, text in enumerate(numbered(40)):
+        net.world.after(number * 250, lambda text=text: sender.send(NEWS, text))
+    net.settle(30)
+
+    assert moved.texts == numbered(40)
 
 
 def test_new_message_of_a_producer_with_a_slow_clock_is_not_flagged_during_a_move(net):
