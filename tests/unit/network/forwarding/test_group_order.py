@@ -3,7 +3,7 @@
 import pytest
 
 from simulator.clients import Connection
-from tests.harness.simulated_network import finish, numbered
+from tests.harness.simulated_network import finish, links, numbered
 from waystation.model.destination import queue
 from waystation.model.settings.policy import PolicyEntry
 from waystation.network.forwarding.owners.lines import GIVE_UP_MS, MAX_MARKS
@@ -192,3 +192,24 @@ def test_earlier_messages_get_back_into_a_queue_that_is_full_of_later_ones(net, 
     net.settle(15)
 
     assert heir == numbered(20)
+
+
+def test_a_refused_message_takes_no_new_way_ahead_of_those_that_the_peer_took(net):
+    cramped = (PolicyEntry(queue("orders"), memory_limit_bytes=2500, memory_only=True),)
+    (entry,), (old,) = net.brokers("entry"), net.brokers("old", policies=cramped)
+    entry.link(old, duplex=True)
+    net.start()
+    net.consume(old, "orders", prefetch=1)
+    net.consume(old, "orders", prefetch=1000)  # it widens the link's window, and never gets the group
+    producer = net.send(entry, "orders", numbered(1), group_id="g")
+    heir = net.work(entry, "orders")
+    for text in numbered(12)[1:]:
+        producer.send("orders", text, group_id="g")
+    net.settle()
+    assert links(entry)[0].sent < 12
+    net.lengthen(entry, old, 300)
+    for client in list(old.clients):
+        client.vanish()
+    net.settle(20)
+
+    assert heir == numbered(12)

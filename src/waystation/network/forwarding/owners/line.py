@@ -29,6 +29,8 @@ class Step:
         self.way = way
         self.ref = ref
         self.ticks_ms = ticks_ms
+        self.precedes = False
+        """It stands for all that went this way before `ref`, which the peer has refused."""
 
 
 class Line:
@@ -58,6 +60,8 @@ class Line:
         # While it is watched.
         self.askers: dict[Link, int] = {}
         """The peers that wait for it, and when each last asked."""
+        self.asked_for: i64 = 0
+        """The highest number that they have asked about. It may never have come here."""
         self.told: i64 = 0
         self.asked_ms: i64 = 0
         self.progress_ms: i64 = 0
@@ -73,6 +77,7 @@ class Line:
 
     def allows(self, step: Step) -> bool:
         """Whether a message may go this way now. If not, it is held."""
+        self._take_back(step)
         awaited = self._awaited_by(step)
         if not (awaited or _is_before(self.waiting, step) or _is_before(self._jumper, step)):
             return True
@@ -99,7 +104,7 @@ class Line:
         if step.way == HERE:
             self._stays.add(step)
         self.highest = max(self.highest, step.number)
-        if self._latest is None or self._latest.number != step.number:  # a retry after a refusal is no progress
+        if self._latest is None or self._latest.ref is not step.ref:  # a retry after a refusal is no progress
             self.progress_ms = step.ticks_ms
         self._latest = step
         if self._newest is None or step.number >= self._newest.number:
@@ -150,6 +155,16 @@ class Line:
 
     def _is_away(self, step: Step | None) -> bool:
         return step is not None and step.number > self.finished and step.way not in (HERE, _BACK)
+
+    def _take_back(self, step: Step) -> None:
+        """Forgets that a message has gone to a peer, with those after it, if it is still here."""
+        latest = self._latest
+        if latest is None or not self._is_away(latest) or step.number > latest.number:
+            return
+        if step.ref.number <= latest.ref.number:
+            before = self._latest = Step(step.number - 1, latest.way, step.ref, latest.ticks_ms)
+            before.precedes = True
+            self._newest = before if self._newest is latest else self._newest
 
     def _awaited_by(self, step: Step) -> i64:
         latest, newest = self._latest, self._newest

@@ -128,8 +128,7 @@ class Lines:
     def _on_question(self, link: Link, mark: LineMark) -> None:
         line = self._line(mark.group, mark.entry)
         line.askers[link], line.told = int(self._clock.ticks_ms), -1
-        if mark.number > line.highest:  # it came before a restart, or went to another queue
-            line.finished = max(line.finished, mark.number)
+        line.asked_for = max(line.asked_for, mark.number)
         self._watch(line)
         self._look_soon(line)
 
@@ -238,6 +237,8 @@ class Lines:
             line.give_up()
             line.progress_ms, reach = ticks_ms, line.reach(ticks_ms)
         line.askers = {link: ms for link, ms in line.askers.items() if ticks_ms - ms < _ASKER_MS}
+        if reach >= line.highest:  # any later one was refused, came before a restart, or went to another queue
+            reach = max(reach, line.asked_for)
         if reach > line.told:
             line.told = reach
             for link in line.askers:
@@ -252,12 +253,12 @@ class Lines:
         """Asks only about what the peer has confirmed, since a question could overtake a message."""
         is_time = self._clock.ticks_ms - line.asked_ms >= _ASK_MS
         for step in line.away():
-            if step.ref.state == READY:
+            if step.ref.state == READY and not step.precedes:
                 continue
             link = links.get(step.way)
             if link is None or not link.finds_owners:
                 line.finished = max(line.finished, step.number)  # its path has broken
-            elif is_time and step.ref.state == GONE:
+            elif is_time and (step.precedes or step.ref.state == GONE):
                 line.asked_ms = self._clock.ticks_ms
                 outbox.add(link, True, LineMark(line.group, line.entry, step.number))
 
