@@ -37,6 +37,7 @@ class MovingSubscribers(Feature):
             node.settings = replace(node.settings, network_wide_client_ids=self._failover is None)
         self._colour = self.chance.choice(("", "", *COLOURS))
         self._visited = [deployment.any_node()]
+        self._home = self._visited[0]
         self._worker: Worker | None = None
         self._neighbour = self.chance.choice((None, deployment.any_node()))
         """The broker of another subscriber of the topic, to which its messages go before any move."""
@@ -73,6 +74,8 @@ class MovingSubscribers(Feature):
         if not is_calm and (len(self._visited) > 2 or counts["seeds with narrow-links"]):
             self.ledger.may_repeat_flagged[_TRAVELLER] = "flagged and repeated by a move among mishaps"
         counts["moves of a subscriber"] += len(self._visited) - 1
+        if self.ledger.deceived_ms:  # the operator has forgotten a peer, and so ended the old copies' wait for it
+            self._home = self._visited[-1]
         for node in self.deployment.nodes:
             self.deployment.send(node, self.deployment.draft(node, self._draft))
 
@@ -107,7 +110,7 @@ class MovingSubscribers(Feature):
         self._worker = _Traveller(node, self.ledger, self._failover, habit, self._colour)
 
     def _draft(self, node: Node, colour: str) -> Draft:
-        homes = {_STAYER: self._neighbour, _TRAVELLER: self._visited[0] if self._colour in ("", colour) else None}
+        homes = {_STAYER: self._neighbour, _TRAVELLER: self._home if self._colour in ("", colour) else None}
         return Draft(
             _TOPIC,
             owed_to=tuple(name for name, home in homes.items() if home and self.deployment.reaches(node, home)),
