@@ -25,6 +25,7 @@ these layouts, and those of the links' records in `network/__init__.py`.
   milliseconds.
 - `moves/lineage/<digest>`, `moves/ended/<digest>`: A map: the lineage of a subscription that moved away, or the
   description of one that was ended.
+- `moves/forgotten`: A map: the ids of the peers that an operator has forgotten.
 - `moves/seen/<scope>/<chunk>`: As for `audit`: a moving subscription has had the message.
 - `import/unfinished`, `import/activemq`: An import is under way, or ActiveMQ's store has the data. Either stops a
   start.

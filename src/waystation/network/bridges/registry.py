@@ -1,6 +1,7 @@
 """The bridges that this broker knows: restoring them, and recognising the peer of a new link."""
 
 import logging
+from collections.abc import Callable
 from typing import Final
 
 from waystation.core.current_settings import CurrentSettings
@@ -47,6 +48,8 @@ class Bridges:
         self.admitted_peers: set[str] = set()
         """The peers that have a native link which has passed its admission, whether or not it is up yet."""
         self.all: dict[bytes, Bridge] = {}
+        self.on_given_up: Callable[[str], None] = lambda peer: None
+        """Called with a peer that an operator has forgotten. Unlike a drained one, it may come back."""
         self._connectors: list[str] | None = None
 
     def restore(self, queues: QueueRegistry) -> None:

@@ -234,6 +234,7 @@ class NetworkViews:
         if bridge is None or bridge.link is not None:
             return False
         self._bridges.forget(bridge)
+        self._bridges.on_given_up(bridge.peer)
         return True
 
     def _is_needless(self, dialling: Connector) -> bool:

@@ -10,5 +10,6 @@
 - Its `entry`, beside `held_for`: it has messages that may be older than their copy.
 - `moves/seen/...`: the ids that copies have had during a move, laid out as `audit/` is.
 - `moves/lineage/<name>` and `moves/ended/<name>`: a subscription that has left, or ended while a copy might exist.
+- `moves/forgotten`: the peers that an operator has forgotten, until they are back.
 - `mqtt/used/<client>`: when a session was last opened.
 """

@@ -191,7 +191,10 @@ class Moves(Observer):
             self._pause_returned()
         if not linked <= self._peers:
             self._peers |= linked
-            self._work.add(self._ask_about_all())
+            self.look_again()
+
+    def look_again(self) -> None:
+        self._work.add(self._ask_about_all())
 
     def _pause_returned(self) -> None:
         """The link may bring what a subscriber that is back has consumed elsewhere."""

@@ -36,6 +36,7 @@ from waystation.network.moves.description import Description
 from waystation.network.moves.flush import FlushAnswers
 from waystation.network.moves.moves import Moves, RouteNews
 from waystation.network.moves.post import Post, carries_parcels
+from waystation.network.moves.reunions import Reunions
 from waystation.network.moves.sessions import SessionMoves, may_have
 from waystation.network.native.parcel import ADOPTION, BACKLOG, Parcel
 from waystation.network.routing.local_demand import LocalDemand
@@ -79,7 +80,9 @@ class MoveService(Elsewhere):
         self._session_moves = SessionMoves(own_id, turn, current, queries, subscriptions)
         subscriptions.elsewhere = self
         table.watchers.append(RouteNews(own_id, self._moves))
-        links.on_peers.append(self._moves.on_peers)
+        reunions = Reunions(storage, links.up, queries, self._moves.look_again)
+        links.on_peers += [self._moves.on_peers, reunions.on_peers]
+        bridges.on_given_up = reunions.on_forgotten
         self._work = LongWork(storage.turn)
         self._is_handing_over = False
         self._refusals: dict[str, str] = {}

@@ -4,7 +4,7 @@ import pytest
 
 from simulator.clients import Connection, Failover
 from simulator.disk import AMPLE_BYTES
-from tests.harness.simulated_network import crossings, finish, numbered, rules, speak_version_1
+from tests.harness.simulated_network import crossings, finish, links, numbered, rules, speak_version_1
 from waystation.model.destination import topic
 from waystation.model.settings.plugins import Plugins, Redelivery, RedeliveryPolicy
 
@@ -564,3 +564,50 @@ def test_repeating_job_that_reaches_both_copies_runs_once_for_the_subscriber(net
 
     assert moved.texts == ["tick", "tick", "tick", "late"]
     assert copies(east, west) == [0, 1]
+
+
+def forget_absent_peers(net, node):
+    for link in links(node):
+        node.process.tell(lambda key=link.key: node.process.network.views.forget_peer(key))
+    net.settle()
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+@pytest.mark.parametrize("names", ["old near new", "old far near new"])
+def test_backlog_follows_when_a_peer_that_was_forgotten_during_the_move_returns(net, names, restarts):
+    chain = wide_chain(net, names)
+    nodes = {node.name: node for node in chain}
+    old, near, new, forgotten = nodes["old"], nodes["near"], nodes["new"], chain[-3]
+    leave(net, subscribe(net, old))
+    net.send(old, NEWS, numbered(3))
+    net.world.partition(forgotten.host, near.host)
+    net.settle(15)
+    forget_absent_peers(net, near)
+    if restarts:
+        near.kill()
+        net.start()
+    moved = subscribe(net, new, seconds=10)
+    assert moved.texts == []
+    net.world.heal()
+    net.settle(40)
+
+    assert (finish(moved), copies(old, new)) == (numbered(3), [0, 1])
+    assert b"moves/forgotten" not in near.process.store.records()
+
+
+def test_forgetting_a_peer_ends_the_old_copy_and_leaves_the_subscriber_the_reach_of_its_new_broker(net):
+    far, old, new = net.brokers("far old new", network_wide_client_ids=True)
+    far.link(old, duplex=True)
+    new.link(old, duplex=True)
+    net.start()
+    leave(net, subscribe(net, old))
+    far.kill()
+    moved = subscribe(net, new, seconds=60)
+    assert copies(old, new) == [1, 1]
+    forget_absent_peers(net, old)
+    net.settle(60)
+    net.start()
+    net.send(far, NEWS, ["two hops"])
+    net.send(old, NEWS, ["one hop"])
+
+    assert (moved.texts, copies(old, new), far.waiting()) == (["one hop"], [0, 1], 0)
