@@ -13,7 +13,7 @@ class Description:
         self.used_ms = fields.number(told, "used_ms")
         """When a consumer last opened it."""
         self.served_ms = fields.number(told, "served_ms")
-        """When it last began to dispatch to a consumer that had come back to it."""
+        """When it last began to serve a consumer that had come back to it, or passed its consumer to a new copy."""
         self.terms = fields.text(told, "terms")
         """Stands for the topic, the selector and `noLocal`. It is empty if the client has unsubscribed."""
         self.connections = fields.texts(told, "connections")

@@ -315,13 +315,21 @@ class Moves(Observer):
         elif consumer is not None and consumer.closed:
             self.ask(copy.name)
         elif not copy.has_left() and (consumer is not None or (own.used_ms > other.used_ms and not other.open_ms)):
-            self.renew(copy, other.stamp)
+            was_serving = consumer is not None and not self._waits_since_opened(copy, own)
+            new = self.renew(copy, other.stamp)
+            if was_serving:  # the copies between hand over to the new one, whose audit lacks what this one delivered
+                copy.details["served_ms"] = new.stamp
+                copy.queue.save()
         elif not self._allows(copy, other, READ):
             return
         elif other.terms == own.terms:
             self._follow(copy, other, broker_name)
         elif self._allows(copy, other, UNSUBSCRIBE):
             self._discard(copy, broker_name)
+
+    def _waits_since_opened(self, copy: Copy, own: Description) -> bool:
+        is_paused = self._paused.get(copy.name) is copy or copy in self._paused_for_round
+        return is_paused and own.served_ms < own.used_ms
 
     def renew(self, copy: Copy, above: int) -> Copy:
         self._end_departure(copy)

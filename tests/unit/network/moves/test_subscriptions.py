@@ -611,3 +611,17 @@ def test_forgetting_a_peer_ends_the_old_copy_and_leaves_the_subscriber_the_reach
     net.send(old, NEWS, ["one hop"])
 
     assert (moved.texts, copies(old, new), far.waiting()) == (["one hop"], [0, 1], 0)
+
+
+@pytest.mark.parametrize("behind_ms", [0, 60_000])
+def test_what_an_open_consumer_has_had_is_flagged_when_a_newer_copy_hands_it_back(net, behind_ms):
+    east, west = wide_chain(net, "east west")
+    set_back(net, east, behind_ms)
+    first, second = subscribe(net, east), subscribe(net, west, prefetch=0)
+    net.send(east, NEWS, numbered(3))
+    assert finish(first) == numbered(3)
+    leave(net, second, 10)
+    net.send(west, NEWS, ["new"])
+
+    unflagged = [text for text, each in zip(first.texts, first.prefetched, strict=True) if not each.redelivery_counter]
+    assert (unflagged, copies(east, west)) == (["new"], [1, 0])
