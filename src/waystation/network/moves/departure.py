@@ -2,6 +2,9 @@
 
 A message is removed when a receipt says that it is stored there. A parcel that is sent again does no harm, since the
 newer copy audits what it gets. So neither end stores anything about a parcel.
+
+A late receipt may only mean a slow link. So an empty parcel, a *probe*, follows the messages, and they are sent again
+only if its receipt comes first.
 """
 
 import logging
@@ -80,6 +83,9 @@ class Departure(Deferred):
         self._refs: list[MessageRef] = []
         self._size_bytes = 0
         self._serial = int(copy.queue.storage.next_number()) + int(self._clock.now_ms)
+        self._probe_serial = -self._serial
+        """Changes whenever messages set out, so that an earlier probe says nothing of them."""
+        self._may_be_under_way = False
         self._awaits_receipt = False
         self._target: tuple[int, str] = (0, "")
         self._told_last: tuple[int, str] | None = None
@@ -194,6 +200,9 @@ class Departure(Deferred):
             self._rests = True
             self._work.add(self._hand_over_here())
             return
+        if self._may_be_under_way:
+            self._post_parcel({**self._header(False), "serial": self._probe_serial}, [])
+            return
         if copy.has_left() and not self._refs and queue.ready:
             if self._allowance.used_bytes >= ALL_PARCELS_BYTES:
                 self._allowance.waiting[self] = None
@@ -206,11 +215,15 @@ class Departure(Deferred):
             return
         messages = [self._load(ref) for ref in self._refs if ref.state != GONE]
         self._refs = [ref for ref in self._refs if ref.state != GONE]
+        self._may_be_under_way = len(messages) > 0
+        self._probe_serial -= 1
+        self._post_parcel({**self._header(is_last), "serial": self._serial}, messages)
+
+    def _post_parcel(self, header: dict[str, object], messages: list[Message]) -> None:
         parcel = self._parcel(self._target[1])
         link = self._post.link_toward(parcel)
         assert link is not None
-        told = {**self._header(is_last), "to": self._target[0], "serial": self._serial}
-        parcel.body, parcel.messages = encode_map(told), tuple(messages)
+        parcel.body, parcel.messages = encode_map({**header, "to": self._target[0]}), tuple(messages)
         self._post.send(link, parcel)
         self._awaits_receipt = True
         self._wait_ms = max(self._wait_ms, 2 * _BEAT_MS)
@@ -271,11 +284,14 @@ class Departure(Deferred):
             self._timer.set(_RETRY_MS)
 
     def on_receipt(self, receipt: dict[str, object]) -> None:
-        if fields.number(receipt, "serial") != self._serial or self._stopped:
+        serial = fields.number(receipt, "serial")
+        is_probe = self._may_be_under_way and serial == self._probe_serial
+        if not (is_probe or serial == self._serial) or self._stopped:
             return
         if receipt.get("unknown"):
             self.newer.pop((fields.number(receipt, "to"), fields.text(receipt, "broker")), None)
-            self._awaits_receipt = False
+        if is_probe or receipt.get("unknown"):
+            self._awaits_receipt = self._may_be_under_way = False
             self.wake()
             return
         self._serial += 1
@@ -303,7 +319,7 @@ class Departure(Deferred):
             self._copies.leave(self.copy)
 
     def _end_parcel(self, taken: int) -> None:
-        refs, self._refs = self._refs, []
+        refs, self._refs, self._may_be_under_way = self._refs, [], False
         for ref in refs[:taken]:
             if ref.state != GONE:
                 forwarded(ref)

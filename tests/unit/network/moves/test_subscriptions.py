@@ -625,3 +625,13 @@ def test_what_an_open_consumer_has_had_is_flagged_when_a_newer_copy_hands_it_bac
 
     unflagged = [text for text, each in zip(first.texts, first.prefetched, strict=True) if not each.redelivery_counter]
     assert (unflagged, copies(east, west)) == (["new"], [1, 0])
+
+
+def test_backlog_crosses_a_narrow_link_only_once(net):
+    east, west = wide_chain(net, "east west")
+    leave(net, subscribe(net, east))
+    texts = [text + "x" * 3000 for text in numbered(200)]
+    net.send(east, NEWS, texts)
+    net.narrow(east, west, 20_000)
+
+    assert subscribe(net, west, seconds=45).texts == texts  # once takes 31 s
