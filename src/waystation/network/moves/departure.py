@@ -223,7 +223,8 @@ class Departure(Deferred):
         parcel = self._parcel(self._target[1])
         link = self._post.link_toward(parcel)
         assert link is not None
-        parcel.body, parcel.messages = encode_map({**header, "to": self._target[0]}), tuple(messages)
+        told = {**header, "to": self._target[0]}
+        parcel.body, parcel.messages = encode_map(told), tuple(messages)
         self._post.send(link, parcel)
         self._awaits_receipt = True
         self._wait_ms = max(self._wait_ms, 2 * _BEAT_MS)
