@@ -229,7 +229,7 @@ class Network:
             DrainedPeers(broker.clock, self._links, self._bridges, backlogs),
             target,
             self.moves,
-            WaysRound(broker.id.value, broker.turn, self._bridges, self.queries),
+            WaysRound(broker.id.value, broker.turn, self._bridges, self.table, self.queries),
         )
 
     def _observe_broker(self) -> None:

@@ -3,7 +3,8 @@
 1. HANDING_OVER: the clients are sent away, and the target gets the queues, the subscriptions and then the jobs.
 2. CLOSING, once no client, transaction or subscription is left: the peers send what they have kept for this broker, and
    then stop. What they have sent is passed on or handed over too.
-3. LEAVING, once every peer has stopped and the store is empty: each peer forgets this broker, and is then forgotten.
+3. LEAVING, once every peer has stopped, the store is empty and the durable routes lead round this broker: each peer
+   forgets it, and is then forgotten.
 
 The store has the target, and whether the last stage has begun. All else is found again by the pass that runs five times
 a second, so a restart or a takeover simply goes on.
@@ -318,8 +319,12 @@ class Drain(LinkWatcher):
             return
         if self._stage == HANDING_OVER:
             self._enter(CLOSING)
-        elif had_stopped and progress.is_empty and self._storage.next_number() == number + 1:  # nothing came meanwhile
-            self._begin_leaving()
+        elif had_stopped:
+            has_nothing_come = self._storage.next_number() == number + 1
+            if obstacle := self._ways_round.obstacle(self._target, changes):
+                progress.hold_up(obstacle)
+            elif progress.is_empty and has_nothing_come:
+                self._begin_leaving()
 
     def _begin_leaving(self) -> None:
         if self.peers.dismiss_others():

@@ -74,6 +74,15 @@ def mesh(net, names="old heir third", **options):
     return nodes
 
 
+def keep_apart(net, caller, callee):
+    """Cuts the link that one broker has dialled to another. Returns what lets it dial again."""
+    accept = net.world.listeners[callee]
+    net.world.listeners[callee] = lambda end: end.close() if end.far_host == caller else accept(end)
+    (dialled,) = [end for end in net.world.connections if (end.host, end.far_host) == (caller, callee)]
+    dialled.reset()
+    return lambda: net.world.listeners.update({callee: accept})
+
+
 def test_queues_go_in_order_with_their_redelivery_flags_and_may_travel_on(net):
     old, heir, third = mesh(net)
     net.send(old, "work", numbered(30))
@@ -196,21 +205,55 @@ def test_a_durable_subscription_goes_with_its_backlog(net):
     assert net.consume(heir, NEWS, "archive", subscription_name="s").texts == [*numbered(5), "after"]
 
 
-def test_a_subscription_stays_fed_while_a_publishers_link_to_the_target_is_down(net):
-    old, heir, third = mesh(net)
+@pytest.mark.parametrize("ttl", [1, 2])
+def test_a_subscription_stays_fed_while_a_publishers_link_to_the_target_is_down(net, ttl):
+    old, heir, third = mesh(net, ttl=ttl)
     net.consume(old, NEWS, "archive", subscription_name="s").connection.vanish()
-    accept = net.world.listeners["heir"]
-    net.world.listeners["heir"] = lambda end: end.close() if end.far_host == "third" else accept(end)
-    (dialled,) = [end for end in net.world.connections if (end.host, end.far_host) == ("third", "heir")]
-    dialled.reset()
+    mend = keep_apart(net, "third", "heir")
 
     drain(net, old, "heir", 40)
     net.send(third, NEWS, ["meanwhile"])
-    net.world.listeners["heir"] = accept
+    mend()
     net.settle(70)
 
     assert_drained(old, heir, third)
     assert net.consume(heir, NEWS, "archive", subscription_name="s").texts == ["meanwhile"]
+
+
+@pytest.mark.parametrize("home", ["old", "heir"])
+@pytest.mark.parametrize("down", ["entry far", "far heir"])
+def test_a_drain_waits_until_durable_subscribers_are_known_along_the_way_round(net, down, home):
+    entry, old, heir, far = net.brokers("entry old heir far")
+    for one, other in [(entry, old), (old, heir), (entry, far), (far, heir)]:
+        one.link(other, duplex=True, ttl=3)
+    net.start()
+    mend = keep_apart(net, *down.split())
+    net.settle()
+    net.consume(old if home == "old" else heir, NEWS, "archive", subscription_name="s").connection.vanish()
+
+    drain(net, old, "heir", 40)
+    net.send(entry, NEWS, ["meanwhile"])
+    assert "on heir only through this broker, and the link from" in causes(old)
+    mend()
+    net.settle(70)
+
+    assert_drained(old, heir, entry)
+    assert net.consume(heir, NEWS, "archive", subscription_name="s").texts == ["meanwhile"]
+
+
+def test_a_way_round_that_leaves_the_topic_out_is_not_awaited_for_ever(net):
+    entry, old, heir = net.brokers("entry old heir")
+    entry.link(old, duplex=True, ttl=2)
+    old.link(heir, duplex=True, ttl=2)
+    entry.link(heir, duplex=True, ttl=2, dynamically_included=(queue("work"),))
+    net.start()
+    net.consume(heir, NEWS, "archive", subscription_name="s")
+
+    drain(net, old, "heir")
+    assert causes(old) == "entry reaches durable subscribers on heir only through this broker"
+    net.settle(15)
+
+    assert_drained(old, heir, entry)
 
 
 @pytest.mark.parametrize("restarts", [False, True])
