@@ -227,6 +227,7 @@ class Throttle:
         self.streams: dict[Stream, None] = {}
         self.refusal = ""
         """Why the far end is turning messages down."""
+        self.refused_since_ms: i64 = 0
         self.retrying = False
         """The next transfer is the first since a refusal."""
         self.sends_parts = False
@@ -236,6 +237,7 @@ class Throttle:
         """How many of the queue's messages have gone over the link, less those that were refused."""
         self.limit: i64 = _OPEN
         self._prefetch_size = prefetch_size
+        self._clock = clock
         self._retry = Timer(clock, self._try_again)
 
     def confirm(self) -> None:
@@ -250,6 +252,8 @@ class Throttle:
         """Stops the streams until the retry, since the far end also refuses all that follows a refusal."""
         self.unconfirmed -= 1
         self.sent -= 1
+        if not self.refusal:
+            self.refused_since_ms = self._clock.ticks_ms
         self.limit, self.refusal = 0, reason
         self._retry_once_idle()
 

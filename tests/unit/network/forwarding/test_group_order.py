@@ -213,3 +213,37 @@ def test_a_refused_message_takes_no_new_way_ahead_of_those_that_the_peer_took(ne
     net.settle(20)
 
     assert heir == numbered(12)
+
+
+def test_two_full_brokers_that_each_hold_a_message_for_the_other_go_on(net):
+    policies = (PolicyEntry(queue("orders"), memory_limit_bytes=1, memory_only=True),)
+    east, west = nodes = net.brokers("east west", policies=policies)
+    east.link(west, duplex=True)
+    net.start()
+    leavers = [net.consume(node, "orders", prefetch=0, selector=f"site = '{node.name}'") for node in nodes]
+    for node, other in ((east, west), (west, east)):
+        net.send(node, "orders", [node.name], group_id=node.name, site=other.name)
+    net.lengthen(east, west, 50)
+    for leaver in leavers:
+        leaver.close()
+    heirs = [Connection(node).consume("orders", selector=f"site <> '{node.name}'") for node in nodes]
+    net.settle(20)
+
+    assert [heir.texts for heir in heirs] == [["east"], ["west"]]
+
+
+def test_a_message_that_pauses_behind_a_later_one_does_not_keep_the_broker_busy(net):
+    old, entry, far = net.chain("old entry far", ttl=2)
+    entry.process.machine.loop.max_busy_passes = 20
+    producer, leaver = leave_behind(net, [entry, old], {"group_id": "g"}, 1)
+    passer_by = net.consume(far, "orders")
+    net.lengthen(entry, old, 100)
+    leaver.close()
+    net.settle(0.15)
+    producer.send("orders", "m1", group_id="g")
+    net.settle(0.1)
+    passer_by.close()
+    net.settle(0.2)
+    heir = net.work(old, "orders")
+
+    assert heir == ["m0", "m1"]

@@ -88,8 +88,6 @@ class Lines:
         line = self._line(group, note.entry)
         was_holding = line.first_held > 0
         if line.allows(self._step(note, subscriber, ref)):
-            if line.end_wait(ref):  # it may stay for the queue's own reasons, and then later ones go on
-                self._release(line)
             return True
         self.holds += 1
         self._holders += 0 if was_holding else 1
@@ -101,8 +99,8 @@ class Lines:
         note = self._note(ref, message)
         self._line(group, note.entry).note_waiting(self._step(note, subscriber, ref))
 
-    def note_unwanted(self, group: str, ref: MessageRef, message: Message) -> None:
-        """Notes a message that its group's owner does not match. Later ones go on without it."""
+    def end_wait(self, group: str, ref: MessageRef, message: Message) -> None:
+        """Lets later messages go on without this one, which its group's owner may not match."""
         line = self._line(group, self._note(ref, message).entry)
         if line.end_wait(ref):
             self._release(line)

@@ -145,7 +145,10 @@ class QueueOwners:
             self.lines.note_waiting(place.group, subscription.subscriber, ref, message)
             return WAIT
         if not place.broker or (place.broker == self._own_id and subscription in ways.here):
-            return LOCAL if self._is_in_turn(place, subscription, ref, message) else WAIT
+            if not self._is_in_turn(place, subscription, ref, message):
+                return WAIT
+            self.lines.end_wait(place.group, ref, message)
+            return LOCAL
         place.decline(ref.number)
         if place.group != EXCLUSIVE:
             selectors = ways.matching(message)
@@ -212,7 +215,7 @@ class QueueOwners:
         """The broker is out of reach, or its consumers do not match. If it is the owner, the message waits for it."""
         is_lost = place.broker != self._own_id and not self._ways.toward(place.broker)
         if not is_lost:
-            self.lines.note_unwanted(place.group, ref, message)
+            self.lines.end_wait(place.group, ref, message)
         if is_lost or self._clock.ticks_ms - place.answered_ms >= _MISMATCH_MS:
             self._ask(place, selectors, "")
             place.hold(ref.number)
