@@ -215,21 +215,24 @@ def test_a_refused_message_takes_no_new_way_ahead_of_those_that_the_peer_took(ne
     assert heir == numbered(12)
 
 
-def test_two_full_brokers_that_each_hold_a_message_for_the_other_go_on(net):
+def test_two_full_brokers_that_must_each_send_a_message_back_go_on(net):
     policies = (PolicyEntry(queue("orders"), memory_limit_bytes=1, memory_only=True),)
     east, west = nodes = net.brokers("east west", policies=policies)
     east.link(west, duplex=True)
     net.start()
-    leavers = [net.consume(node, "orders", prefetch=0, selector=f"site = '{node.name}'") for node in nodes]
-    for node, other in ((east, west), (west, east)):
-        net.send(node, "orders", [node.name], group_id=node.name, site=other.name)
-    net.lengthen(east, west, 50)
+    leavers = [net.consume(node, "orders", selector=f"sender <> '{node.name}'") for node in nodes]
+    net.lengthen(east, west, 100)
+    for node in nodes:
+        Connection(node).send("orders", node.name, group_id=node.name, sender=node.name)
+    net.settle(0.25)
+    assert [leaver.texts for leaver in leavers] == [[], []]
     for leaver in leavers:
         leaver.close()
-    heirs = [Connection(node).consume("orders", selector=f"site <> '{node.name}'") for node in nodes]
-    net.settle(20)
+    net.settle()
+    heirs = [net.work(node, "orders", selector=f"sender = '{node.name}'") for node in nodes]
+    net.settle(10)
 
-    assert [heir.texts for heir in heirs] == [["east"], ["west"]]
+    assert heirs == [["east"], ["west"]]
 
 
 def test_a_message_that_pauses_behind_a_later_one_does_not_keep_the_broker_busy(net):
