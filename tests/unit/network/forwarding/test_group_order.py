@@ -7,6 +7,7 @@ from tests.harness.simulated_network import finish, links, numbered
 from waystation.model.destination import queue
 from waystation.model.settings.policy import PolicyEntry
 from waystation.network.forwarding.owners.lines import GIVE_UP_MS, MAX_MARKS
+from waystation.network.forwarding.owners.room import MAX_PAST_LIMIT
 from waystation.network.routing.bids import LineMark, LineProgress
 
 either = pytest.mark.parametrize("how", [{"group_id": "g"}, {}], ids=["group", "exclusive"])
@@ -215,24 +216,22 @@ def test_a_refused_message_takes_no_new_way_ahead_of_those_that_the_peer_took(ne
     assert heir == numbered(12)
 
 
-def test_two_full_brokers_that_must_each_send_a_message_back_go_on(net):
-    policies = (PolicyEntry(queue("orders"), memory_limit_bytes=1, memory_only=True),)
-    east, west = nodes = net.brokers("east west", policies=policies)
-    east.link(west, duplex=True)
+def test_a_full_broker_whose_own_messages_are_refused_slowly_takes_a_few_more(net):
+    """Or two of them, each with a message that must go to the other, would wait for ever."""
+    cramped = (PolicyEntry(queue("orders"), memory_limit_bytes=1, memory_only=True),)
+    (entry,), (middle, end) = net.brokers("entry"), net.brokers("middle end", policies=cramped)
+    entry.link(middle, ttl=2)
+    middle.link(end, ttl=2)
     net.start()
-    leavers = [net.consume(node, "orders", selector=f"sender <> '{node.name}'") for node in nodes]
-    net.lengthen(east, west, 100)
-    for node in nodes:
-        Connection(node).send("orders", node.name, group_id=node.name, sender=node.name)
-    net.settle(0.25)
-    assert [leaver.texts for leaver in leavers] == [[], []]
-    for leaver in leavers:
-        leaver.close()
-    net.settle()
-    heirs = [net.work(node, "orders", selector=f"sender = '{node.name}'") for node in nodes]
-    net.settle(10)
+    net.consume(end, "orders")
+    producer, waiting = Connection(entry), []
+    for text in numbered(50):
+        producer.send("orders", text, group_id="g")
+    for seconds in (1, 6, 120):
+        net.settle(seconds)
+        waiting.append(middle.waiting())
 
-    assert heirs == [["east"], ["west"]]
+    assert waiting[0] < waiting[1] < waiting[2] == MAX_PAST_LIMIT
 
 
 def test_a_message_that_pauses_behind_a_later_one_does_not_keep_the_broker_busy(net):
