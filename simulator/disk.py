@@ -110,6 +110,8 @@ class Volume:
         for store_lock in list(self.store_locks):
             store_lock.kill()
         self.files = self.after_power_loss().files
+        # A file system gives a deleted file's room to others only once the deletion is durable.
+        self.capacity_bytes = max(self.capacity_bytes, self.used_bytes())
         self.sync_names()
 
     def change(self, kind: str) -> None:
