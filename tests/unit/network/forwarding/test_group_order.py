@@ -4,8 +4,10 @@ import pytest
 
 from simulator.clients import Connection
 from tests.harness.simulated_network import finish, links, numbered
+from waystation.core.queues.message_ref import GONE, IN_MEMORY, READY, MessageRef
 from waystation.model.destination import queue
 from waystation.model.settings.policy import PolicyEntry
+from waystation.network.forwarding.owners.line import Line, Step
 from waystation.network.forwarding.owners.lines import GIVE_UP_MS, MAX_MARKS
 from waystation.network.forwarding.owners.room import MAX_PAST_LIMIT
 from waystation.network.routing.bids import LineMark, LineProgress
@@ -249,3 +251,24 @@ def test_a_message_that_pauses_behind_a_later_one_does_not_keep_the_broker_busy(
     heir = net.work(old, "orders")
 
     assert heir == ["m0", "m1"]
+
+
+def test_a_new_message_stays_behind_a_held_one_that_has_not_been_offered_again(net):
+    east, _ = net.chain("east west")
+    net.consume(east, "orders")
+    orders, line = east.process.broker.destinations.find(queue("orders")), Line("g", "entry")
+
+    def step(number, way, place, state=READY):
+        ref = MessageRef(orders, place, 0, 0, 0, IN_MEMORY)
+        ref.state = state
+        return Step(number, way, ref, 0)
+
+    line.note_passed(step(1, "old", 1, GONE))
+    held, returned, new = step(2, "new", 2), step(1, "new", 3), step(3, "new", 4)
+    assert not line.allows(held)
+    assert line.allows(returned)
+    returned.ref.state = GONE
+    line.note_passed(returned)
+
+    assert not line.allows(new)
+    assert line.allows(held)

@@ -50,8 +50,10 @@ class Line:
         self._stays = _Stays()
 
         # While it holds messages.
-        self.waiting: Step | None = None
-        """The oldest that has not passed when it was its turn."""
+        self._waiting: Step | None = None
+        """The oldest that could not take its way when it was its turn."""
+        self._held: Step | None = None
+        """The oldest that it has held. No later one passes first, however late that is offered again."""
         self.first_held: i64 = 0
         """The lowest number in the queue of those that wait for this line."""
         self.awaited: i64 = 0
@@ -79,23 +81,28 @@ class Line:
         """Whether a message may go this way now. If not, it is held."""
         self._take_back(step)
         awaited = self._awaited_by(step)
-        if not (awaited or _is_before(self.waiting, step) or _is_before(self._jumper, step)):
+        is_behind = _is_before(self._waiting, step) or _is_before(self._held, step) or _is_before(self._jumper, step)
+        if not (awaited or is_behind):
             return True
         self.awaited = min(self.awaited or awaited, awaited or self.awaited)
         self.first_held = min(self.first_held or step.ref.number, step.ref.number)
-        self.note_waiting(step)
+        if not _is_before(self._held, step):
+            self._held = step
         return False
 
     def note_waiting(self, step: Step) -> None:
-        if not _is_before(self.waiting, step):
-            self.waiting = step
+        if not _is_before(self._waiting, step):
+            self._waiting = step
 
     def end_wait(self, ref: MessageRef) -> bool:
         """Returns whether later messages were waiting for this one."""
-        if self.waiting is None or self.waiting.ref is not ref:
-            return False
-        self.waiting = None
-        return True
+        was_waiting = self._waiting is not None and self._waiting.ref is ref
+        was_held = self._held is not None and self._held.ref is ref
+        if was_waiting:
+            self._waiting = None
+        if was_held:
+            self._held = None
+        return was_waiting or was_held
 
     def note_passed(self, step: Step) -> bool:
         """Returns whether the held messages should be looked at again."""
@@ -135,8 +142,7 @@ class Line:
     def is_passed_over(self) -> bool:
         """Whether its oldest message here is waiting in the queue, and not for its owner, its way or its turn."""
         oldest = self._stays.oldest()
-        is_due = self.first_held > 0 or (self.waiting is not None and self.waiting.ref.state == READY)
-        return oldest is not None and oldest.ref.state == READY and not is_due
+        return _is_ready(oldest) and not (self.first_held or _is_ready(self._waiting))
 
     def skip_waiting(self) -> None:
         """Takes the oldest messages here for finished, as far as they are waiting in the queue."""
@@ -146,12 +152,14 @@ class Line:
         """Whether something has changed that the held messages wait for."""
         if self.awaited:
             return self.reach(ticks_ms) >= self.awaited
-        return not any(step is not None and step.ref.state == READY for step in (self.waiting, self._jumper))
+        held = self._held
+        is_behind_released = held is not None and _is_ready(held) and held.ref.number < self.first_held
+        return not (is_behind_released or _is_ready(self._waiting) or _is_ready(self._jumper))
 
     def give_up(self) -> None:
         if self.awaited or self.askers:
             self.finished = max(self.finished, self.highest)
-        self.waiting = self._jumper = None
+        self._waiting = self._held = self._jumper = None
 
     def _is_away(self, step: Step | None) -> bool:
         return step is not None and step.number > self.finished and step.way not in (HERE, _BACK)
@@ -225,6 +233,10 @@ class _Stays:
 
 def _number_of(step: Step) -> int:
     return step.number
+
+
+def _is_ready(step: Step | None) -> bool:
+    return step is not None and step.ref.state == READY
 
 
 def _is_before(other: Step | None, step: Step) -> bool:

@@ -100,10 +100,11 @@ class Lines:
         self._line(group, note.entry).note_waiting(self._step(note, subscriber, ref))
 
     def end_wait(self, group: str, ref: MessageRef, message: Message) -> None:
-        """Lets later messages go on without this one, which its group's owner may not match."""
-        line = self._line(group, self._note(ref, message).entry)
-        if line.end_wait(ref):
-            self._release(line)
+        """Lets later messages go on without this one, which its group's owner may not match.
+
+        They are offered at the next check. At once, a subscriber that holds it again could make the broker spin.
+        """
+        self._line(group, self._note(ref, message).entry).end_wait(ref)
 
     def note_passed(self, group: str, owner: str, subscriber: Subscriber, ref: MessageRef, message: Message) -> None:
         """Called just before a subscriber takes a message."""
