@@ -3,6 +3,8 @@
 WAYSTATION_INTERPRETED=1    compiles nothing
 WAYSTATION_INTERPRETED=0    fails if there is no C compiler
 MYPYC_OPT_LEVEL=0           compiles sooner, to slower code
+WAYSTATION_PROFILE=generate compiles code that counts its branches, in each process that exits normally
+WAYSTATION_PROFILE=use      compiles with those counts (GCC)
 
 With no C compiler the package is installed interpreted. With one, a failed compile fails the install.
 
@@ -97,12 +99,12 @@ OPTIONAL_FLAGS = (
     "-Wno-misleading-indentation",  # this check takes minutes on a file so long
 )
 
-# WAYSTATION_PROFILE=generate builds code that counts its branches, and =use builds with those counts.
 PROFILE = WORK.resolve() / "profile"
 OPTIONAL_FLAGS += {
     # A broker's turn runs through much code once, and little of it in loops, so small code is fast code.
     "": ("-fno-align-functions", "-fno-align-jumps", "-fno-partial-inlining", "-fno-inline-functions"),
     "generate": (f"-fprofile-generate={PROFILE}",),
+    # A function that has changed since it was counted gets a warning, and no profile.
     "use": ("-Wno-error", "-fprofile-correction", f"-fprofile-use={PROFILE}"),
 }[os.environ.get("WAYSTATION_PROFILE", "")]
 

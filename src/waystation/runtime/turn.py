@@ -15,6 +15,7 @@ from typing import Final
 
 from mypy_extensions import i64
 
+from waystation.model.message import Message
 from waystation.model.store import Store
 from waystation.model.uploads import Uploads
 from waystation.runtime.batching import Batching
@@ -171,13 +172,15 @@ class Turn:
             while self._ahead_of_copies:
                 self._ahead_of_copies.pop().hold(self.vital_batch)
 
-    def hold_for_copies(self, output: Output) -> None:
-        """Holds a persistent message that is not stored itself, also for the vital writes still to come in this turn.
+    def hold_message(self, output: Output, message: Message, is_stored: bool) -> None:
+        """Holds a persistent or transacted message until the vital writes are durable.
 
-        Its stored copies may be among those, and nobody may see a message that a crash can take from the others.
+        A persistent one that is not stored itself also waits for those still to come in this turn. Its stored copies
+        may be among them, and nobody may see a message that a crash can take from the others.
         """
-        output.hold(self.vital_batch)
-        if self.vital_batch != self.store.open_batch:
+        if message.persistent or message.transaction_id is not None:
+            output.hold(self.vital_batch)
+        if message.persistent and not is_stored and self.vital_batch != self.store.open_batch:
             self._ahead_of_copies.append(output)
 
     def want(self, batch: i64) -> None:

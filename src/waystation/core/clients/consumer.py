@@ -179,10 +179,7 @@ class Consumer(ClientSubscriber):
             self._stop_pulling(0)
         message_id.broker_sequence = ref.number
         message.broker_out_time = self.turn.clock.now_ms
-        if message.persistent and ref.place != IN_STORE:
-            self.turn.hold_for_copies(self.connection)
-        elif message.persistent or message.transaction_id is not None:
-            self.connection.hold(self.turn.vital_batch)
+        self.turn.hold_message(self.connection, message, ref.place == IN_STORE)
         self.handler.deliver(self, message)
         if self._events.reports_deliveries:
             self._events.delivered(self, ref.queue, message)

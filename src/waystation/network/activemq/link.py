@@ -282,10 +282,7 @@ class ActiveMqLink(Link):
         copy.producer_id, copy.transaction_id, copy.cluster, copy.response_required = self._producer, None, (), True
         copy.drop_original()
         copy.broker_path = (self._identity.id,) if replayed else (*message.broker_path, self._identity.id)
-        if message.persistent and ref.place != IN_STORE:
-            self.channel.turn.hold_for_copies(self.channel)
-        elif message.persistent or message.transaction_id is not None:
-            self.channel.hold(self.channel.turn.vital_batch)
+        self.channel.turn.hold_message(self.channel, message, ref.place == IN_STORE)
         self.share.window.sent_bytes += wire_bytes(ref)
         self._unconfirmed[self._request(copy)] = _Unconfirmed(stream, ref, message.persistent)
 

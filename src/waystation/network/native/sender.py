@@ -107,10 +107,8 @@ class Sender:
             batch = self._turn.store.open_batch
             sequence = self._bridge.in_doubt_log.add(ref)
             self._channel.hold(batch)
-        elif message.persistent:
-            self._turn.hold_for_copies(self._channel)
-        elif message.transaction_id is not None:
-            self._channel.hold(self._turn.vital_batch)
+        else:
+            self._turn.hold_message(self._channel, message, False)
         self._unconfirmed.append(Unconfirmed(stream, ref, sequence, message.persistent))
         retrying, stream.throttle.retrying = stream.throttle.retrying, False
         return Transfer(stream.number, sequence, replayed, retrying, message, roomy=stream.window.is_half_empty())
