@@ -412,6 +412,25 @@ def test_a_consumer_that_joins_while_its_broker_asks_takes_no_group_that_has_fou
     assert (len(old.texts), new.texts) == (2 * 30, [])
 
 
+def test_a_consumer_that_reopens_while_its_broker_asks_takes_no_group_that_has_found_an_owner(net):
+    east, west = nodes = net.chain("east west")
+    leaver, stayer = (net.consume(node, "orders") for node in nodes)
+    senders = [net.send(node, "orders", []) for node in nodes]
+    reply = net.world.between(west.host, east.host)[0]
+    reply.write = lambda pieces, write=reply.write: net.world.after(400, write, pieces)
+    for sender in senders:
+        for group in GROUPS:
+            sender.send("orders", group, group_id=group)
+        net.settle(0.05)
+        if sender is senders[0]:
+            leaver.close()
+            net.settle(0.05)
+    new = senders[0].consume("orders")
+    net.settle(10)
+
+    assert (len(stayer.texts), new.texts) == (2 * 30, [])
+
+
 def test_a_silent_broker_with_no_consumer_does_not_hold_up_a_first_consumer(net):
     east, middle, _ = net.chain("east middle west", ttl=2)
     net.send(east, "orders", ["one"], group_id="g")

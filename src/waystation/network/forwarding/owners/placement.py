@@ -41,6 +41,8 @@ class Placement:
         """The broker that its messages were going to, which gets it unless it has an owner."""
         self.offered = NOBODY
         """This broker's bid, as its query has told it to the others."""
+        self.lapses = 0
+        """How many of this broker's tenures had ended by then."""
         self.rival = NOBODY
         """The best bid of the brokers that have asked meanwhile."""
         self.attempts = 0

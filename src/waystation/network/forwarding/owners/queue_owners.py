@@ -68,6 +68,8 @@ class QueueOwners:
         self._ways = Ways(queue, own_id)
         self._is_current = True
         self._tenures: dict[str, Tenure] = {}
+        self._lapses = 0
+        """How many tenures have ended."""
         self._began_ms = int(self._clock.now_ms)
         self._newcomer_until_ms = 0
         self._left_ms = 0
@@ -320,7 +322,7 @@ class QueueOwners:
             self._unasked.append(place)
             self._turn.soon(self._work)
         else:
-            place.offered = self._bid(place, selectors)
+            place.offered, place.lapses = self._bid(place, selectors), self._lapses
             self._settle([place], self.moment, [NOBODY], True)
 
     def _count_asked(self, place: Placement, more: int) -> None:
@@ -350,7 +352,7 @@ class QueueOwners:
                 break
         for selectors, batch in batches.items():
             for place in batch:
-                place.offered = self._bid(place, selectors)
+                place.offered, place.lapses = self._bid(place, selectors), self._lapses
             bids = tuple([each.offered for each in batch])
             query = OwnerQuery(0, self._queue.destination, bids, tuple([SelectorText(each) for each in selectors]))
             is_newcomer = self._clock.ticks_ms < self._newcomer_until_ms
@@ -398,9 +400,9 @@ class QueueOwners:
         return bid
 
     def _wins_unseen(self, place: Placement, winner: Bid) -> bool:
-        """Whether this broker wins with a bid that has changed since it asked. Another may have won against the old."""
+        """Whether this broker wins with a bid that has changed or lapsed since it asked. Another may have won then."""
         offered = place.offered
-        has_changed = winner.beats(offered) or offered.beats(winner)
+        has_changed = winner.beats(offered) or offered.beats(winner) or place.lapses != self._lapses
         return winner.broker == self._own_id and winner.grade != OWNS and has_changed
 
     def _is_reached(self, place: Placement, winner: Bid) -> bool:
@@ -495,6 +497,7 @@ class QueueOwners:
         for text, tenure in before.items():
             if text not in self._tenures:
                 tenure.ended_ms = int(self._clock.now_ms)
+                self._lapses += 1
         last_ms = self._had_consumers_ms
         if texts and not had_consumers and (last_ms is None or ticks_ms - last_ms > _ABSENCE_MS):
             age_ms = int(self._clock.now_ms) - min([each.since_ms for each in ways.here])
