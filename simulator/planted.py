@@ -24,8 +24,9 @@ class Fault:
 
     @property
     def seeds(self) -> int:
-        """Within how many seeds it shows. A fault of the links or the disk needs a mishap in a narrow window."""
-        return 400 if self.features.startswith(("none", "long-absence", "full-disk", "frozen-masters")) else 25
+        """Within how many seeds it shows. A fault of the links, the disk or a move has a narrow window."""
+        rare = ("none", "long-absence", "full-disk", "frozen-masters", "groups,exclusive")
+        return 400 if self.features.startswith(rare) else 25
 
 
 _LOST = "never reached|never came again"

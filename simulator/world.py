@@ -47,6 +47,7 @@ class World:
         self._times_ms: list[int] = []
         self._current: list[Event] | None = None
         """The events of the millisecond that is running."""
+        self._done = 0
 
     def after(self, delay_ms: int, callback: Callable[..., object], *arguments: object) -> None:
         self.schedule(delay_ms, _Call(callback, arguments))
@@ -69,11 +70,13 @@ class World:
     def run(self, duration_ms: int) -> None:
         end_ms, times_ms = self.now_ms + duration_ms, self._times_ms
         while times_ms and times_ms[0] <= end_ms:
-            self.now_ms = heappop(times_ms)
-            events = self._current = self._events.pop(self.now_ms)
-            for event in events:  # with those that are added meanwhile
-                event.run()
-            self._current = None
+            self.now_ms = times_ms[0]
+            events = self._current = self._events[self.now_ms]
+            while self._done < len(events):  # by index, so that an exception loses no later event
+                self._done += 1
+                events[self._done - 1].run()
+            self._current, self._done = None, 0
+            del self._events[heappop(times_ms)]
         self.now_ms = end_ms
 
     def connect(self, caller: str, callee: str, latency_ms: tuple[int, int], bytes_per_ms: int = 0) -> "End":
