@@ -132,6 +132,7 @@ class Copies:
     def settle(self, copy: Copy) -> None:
         """Called when the whole network has no other copy."""
         copy.note("seeks", False)
+        copy.gate().note_checked()
         self.set_audit(copy, False)
         self._forget_lineage(copy.name)
 

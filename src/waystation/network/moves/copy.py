@@ -125,6 +125,14 @@ class Copy:
         """What it draws from the network, as a question names it."""
         return {"topic": str(self.queue.destination), "selector": fields.short(self.selector)}
 
+    def pause(self) -> None:
+        self.gate().pauses += 1
+        self.queue.hold_dispatch()
+
+    def resume(self) -> None:
+        self.gate().pauses -= 1
+        self.queue.resume_dispatch()
+
     def flag_backlog(self) -> Steps:
         for ref in self.queue.backlog.walk():
             ref.maybe_seen = ref.maybe_seen or ref.state == READY

@@ -49,6 +49,12 @@ class MoveGate(Gate):
         """The `newest` of the older copies, with their keys in hexadecimal."""
         self.doubts_until_ms = 0
         """What was published before this time of the steady clock may have been had on another broker."""
+        self.unchecked_until_ms = 0
+        """The same, for what links bring: the subscriber came back then, and some broker has not answered since."""
+        self.pauses = 0
+        """For how many rounds the consumer waits."""
+        self.has_unchecked = False
+        """Such a message came during a pause, so the round decides about its flag."""
         self.on_enqueued: Callable[[], None] | None = None
 
     def offer(self, message: Message) -> None:
@@ -58,8 +64,17 @@ class MoveGate(Gate):
         is_suspect = seems_older and message.waited_ms > 0  # a copy that was made here is new to its topic
         if seems_older or (self.doubts_until_ms and self._may_be_from_before(message, self.doubts_until_ms)):
             message = flagged(message)
+        elif self.unchecked_until_ms and self._may_be_from_before(message, self.unchecked_until_ms):
+            if self.pauses:
+                self.has_unchecked = True
+            else:
+                message = flagged(message)
         if not ((is_suspect or self.latecomers) and self._is_taken(message, is_suspect)):
             self._admit(message)
+
+    def note_checked(self) -> None:
+        """Called when every broker has told whether it has a copy."""
+        self.unchecked_until_ms, self.has_unchecked = 0, False
 
     def let_in(self, ref: MessageRef) -> bool:
         """Takes a latecomer that has been judged. Returns False if the disk has no room for that."""

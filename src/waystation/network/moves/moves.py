@@ -150,6 +150,7 @@ class Moves(Observer):
                 copies.hold(copy)
             else:
                 self._returned[copy] = None
+                copy.gate().unchecked_until_ms = copy.opened_ticks_ms
                 self._pause(copy)
             self.ask(copy.name, True)
 
@@ -206,19 +207,23 @@ class Moves(Observer):
         """The copy of a subscriber that is back waits for one round, which shows whether it has been elsewhere."""
         before = self._paused.get(copy.name)
         self._paused[copy.name] = copy
-        copy.queue.hold_dispatch()
+        copy.pause()
         if before is not None:
-            before.queue.resume_dispatch()
+            before.resume()
         self._rounds.add(copy.name, True)
 
-    def _resume(self, copy: Copy, flags: bool) -> Steps:
-        if flags:
-            copy.gate().doubts_until_ms = copy.opened_ticks_ms
+    def _resume(self, copy: Copy, is_doubted: bool, is_checked: bool) -> Steps:
+        gate = copy.gate()
+        is_last_pause = gate.pauses == 1
+        if is_checked and is_last_pause:
+            gate.note_checked()
+        if copy.consumer() is not None and (is_doubted or (gate.has_unchecked and is_last_pause)):
+            gate.doubts_until_ms, gate.has_unchecked = copy.opened_ticks_ms, False
             yield from copy.flag_backlog()
         if copy.consumer() is not None and not copy.queue.deleted:
             copy.details["served_ms"] = int(self._clock.now_ms)
             copy.queue.save()
-        copy.queue.resume_dispatch()
+        copy.resume()
 
     def _ask_about_all(self) -> Steps:
         for copy in list(self._copies.by_queue.values()):
@@ -413,8 +418,9 @@ class Moves(Observer):
                 else:
                     self._returned.pop(copy, None)
                     self._copies.settle(copy)
+        is_checked = len(self._paused_for_round) > 0 and have_all_answered(answers)
         for paused in self._paused_for_round:
-            self._work.add(self._resume(paused, paused in doubted and paused.consumer() is not None))
+            self._work.add(self._resume(paused, paused in doubted, is_checked))
         self._paused_for_round = []
         self.reminders.note_round(answers, whole, to_park)
 

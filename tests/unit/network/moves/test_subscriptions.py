@@ -635,3 +635,60 @@ def test_backlog_crosses_a_narrow_link_only_once(net):
     net.narrow(east, west, 20_000)
 
     assert subscribe(net, west, seconds=45).texts == texts  # once takes 31 s
+
+
+def consume_on_an_island(net, island, neighbour):
+    """The subscriber has a message from a copy that nobody else knows of, and its twin waits for the link."""
+    net.world.partition(island.name, neighbour.name)
+    consumer = subscribe(net, island, seconds=40)
+    net.send(island, NEWS, ["twice"])
+    assert finish(consumer) == ["twice"]
+    leave(net, consumer)
+
+
+@pytest.mark.parametrize("names", ["island home other", "island hub home"])
+def test_subscriber_that_is_back_from_a_copy_that_nobody_knew_of_gets_no_unflagged_repeat(net, names):
+    nodes = wide_chain(net, names)
+    home = nodes[names.split().index("home")]
+    leave(net, subscribe(net, home))
+    net.send(home, NEWS, ["waited"])
+    consume_on_an_island(net, *nodes[:2])
+    back = subscribe(net, home, seconds=10)
+    assert flags(back) == [("waited", False)]
+    finish(back)
+    net.world.heal()
+    net.settle(60)
+    net.send(nodes[0], NEWS, ["new"])
+
+    assert [text for text, is_flagged in flags(back) if not is_flagged] == ["new"]
+
+
+def test_twin_that_comes_while_the_returning_subscriber_waits_for_answers_is_flagged(net):
+    island, hub, home, slow = wide_chain(net, "island hub home slow")
+    leave(net, subscribe(net, home))
+    consume_on_an_island(net, island, hub)
+    net.lengthen(home, slow, 1000)
+    back = subscribe(net, home, seconds=0.1)
+    island.kill()
+    net.world.heal()
+    island.start()
+    net.settle(0.001)
+    island.process.network.moves._moves._rounds._is_asking = True  # a slow round keeps it from telling of its copy
+    net.settle(1)
+    island.kill()
+    net.settle(30)
+
+    assert flags(back) == [("twice", True)]
+
+
+def test_subscriber_that_is_back_before_its_brokers_only_link_gets_what_that_brings_unflagged(net):
+    east, west = wide_chain(net, "east west")
+    leave(net, subscribe(net, east))
+    net.world.partition("east", "west")
+    net.settle(40)
+    net.send(west, NEWS, ["one"])
+    back = subscribe(net, east)
+    net.world.heal()
+    net.settle(40)
+
+    assert flags(back) == [("one", False)]
