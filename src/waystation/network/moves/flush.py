@@ -9,6 +9,7 @@ from typing import Final
 
 from waystation.core.queues.storage import Storage
 from waystation.model.destination import DestinationName, parse_destination
+from waystation.network.bridges.bridge import Bridge
 from waystation.network.bridges.registry import Bridges
 from waystation.network.diagnostics.queries import Answers
 from waystation.network.forwarding.durable_backlogs import DurableBacklogs
@@ -48,8 +49,7 @@ class FlushAnswers:
         wanted = {each.peer for each in outward if not self._bridges.has_no_connector(each)}
         told["cut_off"] = not wanted <= {each.peer for each in sending}
         if sending and self._bridges.is_leaf():
-            told["hub"] = sending[0].peer
-            told["ttl"] = max([min(each.link_filter.consumer_ttl, each.link_filter.message_ttl) for each in sending])
+            told.update(_about_hub(sending))
         return told
 
     def about(self, asker: str, question: dict[str, object]) -> dict[str, object]:
@@ -59,8 +59,12 @@ class FlushAnswers:
         is_leaf = False
         for topic in parse_destination(fields.text(question, "topic")).parts():
             selector = self._selector(topic, fields.text(question, "selector"))
-            routes = [route for _, route in self._post.routes(topic, selector, [asker, *newer])]
+            ways = self._post.routes(topic, selector, [asker, *newer])
+            routes = [route for _, route in ways]
             is_leaf = any(route.summary for route in routes)
+            to_hub = [hop for hop, route in ways if route.summary and isinstance(hop, Bridge)]
+            if to_hub:  # it keeps messages for its hub also while that link is down
+                told.update(_about_hub(to_hub))
             old = [0] if asker == self._own_id else [len(each.path) for each in routes if each.origin == asker]
             new = [0] if self._own_id in newer else [len(each.path) for each in routes if each.origin in newer]
             if old and not is_leaf and (not new or min(new) > old[0]):
@@ -154,12 +158,18 @@ class Flush:
         self.can_go_on = not self.keeps_order() or (is_whole and not (self.is_done() if lags else self.is_replaced()))
 
 
+def _about_hub(bridges: list[Bridge]) -> dict[str, object]:
+    ttl = max([min(each.link_filter.consumer_ttl, each.link_filter.message_ttl) for each in bridges])
+    return {"hub": bridges[0].peer, "ttl": ttl}
+
+
 def _lags(broker: str, answer: dict[str, object], told: dict[str, dict[str, object]], newer: list[str]) -> bool:
     """Whether a broker sends to the old copy and to no newer one. A leaf has only summaries, so its hub tells."""
     if "old_hops" in told[broker] and not fields.number(told[broker], "new_hops"):
         return True
-    hub = told.get(fields.text(answer, "hub"), {})
-    ttl = fields.number(answer, "ttl")
+    leaf = answer if "hub" in answer else told[broker]
+    hub = told.get(fields.text(leaf, "hub"), {})
+    ttl = fields.number(leaf, "ttl")
     return broker not in newer and fields.number(hub, "old_hops") < ttl <= fields.number(hub, "new_hops")
 
 

@@ -692,3 +692,25 @@ def test_subscriber_that_is_back_before_its_brokers_only_link_gets_what_that_bri
     net.settle(40)
 
     assert flags(back) == [("one", False)]
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+def test_old_copy_stays_for_a_leaf_that_answers_while_its_own_link_is_down(net, restarts):
+    far, old, new = net.brokers("far old new", network_wide_client_ids=True)
+    far.link(old)
+    old.link(far)
+    new.link(old, duplex=True)
+    net.start()
+    leave(net, subscribe(net, old))
+    listener = net.world.listeners.pop(old.host)
+    net.cut(far, old)  # only the old broker's link comes back
+    if restarts:
+        far.kill()
+        far.start()
+    net.settle(15)
+    moved = subscribe(net, new, seconds=60)
+    net.world.listeners[old.host] = listener
+    net.settle(60)
+    net.send(far, NEWS, ["two hops"])
+
+    assert moved.texts == ["two hops"]
