@@ -7,6 +7,7 @@ from simulator.applications import Sender, Worker
 from simulator.disk import AMPLE_BYTES, SimulatedStoreLock
 from simulator.ledger import Draft, Ledger
 from simulator.node import Node
+from waystation.network.bridges.bridge import Bridge
 
 _WATCH_MS = 10
 
@@ -58,6 +59,8 @@ class Copy:
 
     def put_right(self) -> None:
         """The copy becomes a broker of its own, with no links. Each peer that it deceived forgets it."""
+        while any(bridge.link is not None for peer in self._peers for bridge in self._bridges_of(peer)):
+            self._world.run(100)  # a peer is forgotten only once its link is down, and a narrow one ends late
         self._is_over = True
         for peer in self.deceived:
             peer.process.tell(partial(self._forget, peer))
@@ -70,10 +73,13 @@ class Copy:
             if link.peer == self._identity:
                 peer.process.network.views.forget_peer(link.key)
 
-    def _watch(self) -> None:
+    def _bridges_of(self, peer: Node) -> list[Bridge]:
         address = f"tcp://{self.node.host}"
+        return [bridge for bridge in peer.process.network._bridges.all.values() if bridge.address == address]
+
+    def _watch(self) -> None:
         for peer in self._peers:
-            if address in [bridge.address for bridge in peer.process.network._bridges.all.values()]:
+            if self._bridges_of(peer):
                 self.deceived[peer] = None
         if self.deceived:
             self._ledger.deceived_ms = self._world.now_ms
