@@ -157,7 +157,7 @@ class Inbound:
             return refusal
         plan = self._intake.plan(link.origin, message, self._queue_scope(link, message, credit is not None))
         reason = self._intake.no_space_reason(message, plan)
-        if reason is not None and not (credit is not None and may_pass_limit(message, plan, credit)):
+        if reason is not None and not (credit is not None and may_pass_limit(message, plan, credit, self._ownership)):
             return reason
         if credit is not None:
             credit.use()

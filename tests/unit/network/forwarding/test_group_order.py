@@ -272,3 +272,20 @@ def test_a_new_message_stays_behind_a_held_one_that_has_not_been_offered_again(n
 
     assert not line.allows(new)
     assert line.allows(held)
+
+
+def test_an_earlier_message_gets_in_over_the_link_whose_later_ones_have_filled_the_queue(net):
+    cramped = (PolicyEntry(queue("orders"), memory_limit_bytes=1, memory_only=True),)
+    (entry, old), (new,) = net.brokers("entry old"), net.brokers("new", policies=cramped)
+    for one, other in ((entry, new), (new, old), (old, entry)):
+        one.link(other, ttl=3)
+    net.start()
+    producer, leaver = leave_behind(net, [entry, old], {"group_id": "g"}, 1)
+    heir = net.work(new, "orders")
+    net.lengthen(old, entry, 300)
+    leaver.close()
+    net.settle(0.1)
+    producer.send("orders", "m1", group_id="g")
+    net.settle(15)
+
+    assert heir == ["m0", "m1"]

@@ -79,6 +79,9 @@ class Lines:
         self._due = {}
         self._work = DeferredCall(lambda: None)  # the old one refers to this object
 
+    def is_holding(self) -> bool:
+        return self._holders > 0
+
     def note_arrival(self, group: str, note: Note, ref: MessageRef) -> None:
         self._line(group, note.entry).note_arrival(Step(note.number, HERE, ref, 0), note.finished)
 

@@ -77,6 +77,11 @@ class NetworkOwnership(Ownership):
     def keeps_back(self, ref: MessageRef, message: Message) -> bool:
         return self._owners(ref.queue).followers.keeps_back(ref, message)
 
+    def awaits_earlier(self, queue: Queue) -> bool:
+        """Whether the queue holds messages back for earlier ones of their group."""
+        owners = self.by_queue.get(queue)
+        return owners is not None and owners.lines.is_holding()
+
     def on_arrival(self, note: Note, ref: MessageRef, message: Message) -> None:
         """Called when a link has brought a message that is on its way to an owner."""
         if self.govern(ref.queue):

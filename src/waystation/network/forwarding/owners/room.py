@@ -8,6 +8,7 @@ from typing import Final
 from waystation.core.intake.plan import Plan
 from waystation.core.queues.queue import Queue
 from waystation.model.message import Message
+from waystation.network.forwarding.owners.network_ownership import NetworkOwnership
 from waystation.network.forwarding.owners.notes import noted
 from waystation.network.forwarding.stream import DemandCredit, Stream
 
@@ -15,11 +16,11 @@ MAX_PAST_LIMIT: Final = 16
 _MORE_AFTER_MS: Final = 2000
 
 
-def may_pass_limit(message: Message, plan: Plan, credit: DemandCredit) -> bool:
+def may_pass_limit(message: Message, plan: Plan, credit: DemandCredit, ownership: NetworkOwnership) -> bool:
     """Whether a full queue takes the message all the same, unless the disk cannot."""
     if (message.group_id is None and noted(message) is None) or not isinstance(plan, Queue):
         return False
-    if credit.waiting() >= _allowance(plan):
+    if credit.waiting() >= (MAX_PAST_LIMIT if ownership.awaits_earlier(plan) else _allowance(plan)):
         return False
     storage = plan.storage
     is_storable = not plan.stored_copies(message) or storage.store.fits(storage.cost(message, 1))
