@@ -20,18 +20,12 @@ from waystation.core.destinations.policies import Policies
 from waystation.core.destinations.subscriptions import Subscriptions
 from waystation.core.destinations.topic import CatchUp, TopicSubscription, is_for_one_client
 from waystation.core.destinations.virtual import readdress
-from waystation.core.features.retained_table import (
-    MAX_REACH,
-    MAX_VERSION,
-    RetainedTable,
-    Revision,
-    checksum_of,
-    has_body,
-)
+from waystation.core.features.retained_table import MAX_REACH, MAX_VERSION, RetainedTable, Revision, checksum_of
 from waystation.core.intake.access import READ, Access
 from waystation.core.intake.intake import Intake
 from waystation.core.intake.interceptor import Interceptor
 from waystation.core.intake.origin import LINK, RESTORE, Origin
+from waystation.core.intake.retain_mark import RETAIN, is_marked, stored_retained_copies
 from waystation.model.destination import QUEUE, TOPIC, DestinationName
 from waystation.model.destination_map import DestinationMap
 from waystation.model.errors import NoSpaceError
@@ -44,14 +38,11 @@ from waystation.runtime.long_work import Steps
 
 log: Final = logging.getLogger("waystation.core")
 
-RETAIN: Final = "ActiveMQ.Retain"
-"""On a message that is to be retained."""
 RETAINED: Final = "ActiveMQ.Retained"
 """On the copy that a new subscriber gets."""
 LIVE_COPY_WAIT_MS: Final = 1000
 
 _WAITS_ENDED_AT_ONCE: Final = 200
-_MARK: Final = RETAIN.encode()
 _RETROACTIVE: Final = "retroactive"
 """In the record of a subscription's queue, so that a durable one is still retroactive while its consumer is away."""
 
@@ -105,16 +96,17 @@ class Retained(Interceptor):
 
     def before_send(self, origin: Origin, message: Message) -> None:
         """Refuses a persistent message that could not be retained, since it would be confirmed."""
-        if not (_is_marked(message) and message.persistent and has_body(message)):
+        if not stored_retained_copies(message):
             return
         if not all(self.table.has_place(topic) for topic in message.destination.parts()):
             raise NoSpaceError(f"There is no room for a retained message: {self.table.max_topics} topics have one")
         # Where a subscription has no room either, flow control holds the message until there is some.
-        if not self.table.can_store(message.size()) and self._intake.no_space_reason_for(message) is None:
+        is_full = not self.table.can_store(message.size())
+        if is_full and not self._intake.room.queued_copies(message, self._intake.plan(origin, message)):
             raise NoSpaceError("There is no room for a retained message: the store is full")
 
     def on_accepted(self, origin: Origin, message: Message) -> None:
-        if _is_marked(message):
+        if is_marked(message):
             self._retain(message)
         elif message.arrival and origin.kind == LINK:
             self._on_live_copy(message)
@@ -122,6 +114,7 @@ class Retained(Interceptor):
             message.arrival = 0  # a client sends a message that it has received, or writes the header itself
 
     def _retain(self, message: Message) -> None:
+        was_given_room = stored_retained_copies(message) > 0
         message.set_properties({}, (RETAIN,))
         topics = [topic for topic in message.destination.parts() if topic.kind == TOPIC]
         known = [held.version + 1 for held in [self.table.find(topic) for topic in topics] if held is not None]
@@ -129,7 +122,7 @@ class Retained(Interceptor):
         for topic in topics:
             client_filter = self._policies.find(topic).client_id_filter
             reach = 0 if client_filter is not None and is_for_one_client(client_filter, message) else MAX_REACH
-            self._keep(Revision(topic, message.arrival, checksum_of(message), 0, reach), message)
+            self._keep(Revision(topic, message.arrival, checksum_of(message), 0, reach), message, was_given_room)
 
     def _on_live_copy(self, message: Message) -> None:
         topic, original = message.destination, message.original_destination
@@ -140,7 +133,7 @@ class Retained(Interceptor):
         revision = Revision(topic, message.arrival, checksum_of(message), min(len(message.broker_path), MAX_REACH), 0)
         held = self.table.find(topic)
         if held is None or revision.beats(held):
-            self._keep(revision, message)
+            self._keep(revision, message, False)
             self._catch_up_queue_readers(revision)
         elif not revision.is_same(held):
             # A backlog is arriving. The newest must be delivered after it, or subscribers would end on an old value.
@@ -154,12 +147,12 @@ class Retained(Interceptor):
             self._awaited.pop(topic, None)
 
     def take_replica(self, revision: Revision, message: Message | None) -> None:
-        """Keeps another broker's revision, which `table.is_news` has let through. A clearing has no message."""
+        """Keeps another broker's revision, which is news and has room. A clearing has no message."""
         before = self.table.find(revision.topic)
         was_delivered = (
             before is not None and before.checksum == revision.checksum and before.topic not in self._awaited
         )
-        self._keep(revision, message)
+        self._keep(revision, message, not revision.is_cleared())
         if revision.is_cleared() or was_delivered:  # two brokers can each give a version to one message from ActiveMQ
             return
         self._catch_up_queue_readers(revision)
@@ -168,13 +161,13 @@ class Retained(Interceptor):
         else:
             revision.ahead_of_live_copy = True
 
-    def _keep(self, revision: Revision, message: Message | None) -> None:
+    def _keep(self, revision: Revision, message: Message | None, was_given_room: bool) -> None:
         self._awaited.pop(revision.topic, None)
         copy = None if message is None or revision.is_cleared() else message.copy()
         if copy is not None:
             copy.cluster, copy.redelivery_counter = (), 0
             copy.set_properties({RETAINED: True})
-        self.table.put(revision, copy)
+        self.table.put(revision, copy, was_given_room)
 
     # Subscribers that were there before the replica.
 
@@ -389,12 +382,3 @@ class RetroactiveConsumers(Observer):
             self._retained.forget(consumer)
         elif consumer.info.retroactive:
             self._retained.offer(consumer)
-
-
-def is_set(message: Message, name: str) -> bool:
-    return str(message.properties().get(name)).lower() == "true"
-
-
-def _is_marked(message: Message) -> bool:
-    encoded = message.encoded_properties
-    return encoded is not None and not message.destination.is_queue and _MARK in encoded and is_set(message, RETAIN)

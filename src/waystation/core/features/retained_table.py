@@ -13,13 +13,14 @@ from itertools import islice
 from typing import Final
 
 from waystation.core.destinations.queue_registry import QueueRegistry
+from waystation.core.intake.retain_mark import has_body
 from waystation.core.queues.message_ref import MessageRef
 from waystation.core.queues.queue import Queue
 from waystation.core.queues.records import QueueRecord
-from waystation.core.queues.storage import Storage
+from waystation.core.queues.storage import PATCH_ALLOWANCE_BYTES, Storage
 from waystation.model.destination import NOWHERE, TOPIC, DestinationName
 from waystation.model.destination_map import DestinationMap
-from waystation.model.message import BLOB, TEXT, Message
+from waystation.model.message import Message
 from waystation.model.topic_escapes import escaped
 from waystation.runtime.clock import Clock, Timer
 from waystation.runtime.long_work import Steps
@@ -156,7 +157,7 @@ class RetainedTable:
 
     def can_store(self, size_bytes: int) -> bool:
         store = self._storage.store
-        return not store.full and store.fits(size_bytes)
+        return not store.full and store.fits(store.cost(1, size_bytes + PATCH_ALLOWANCE_BYTES))
 
     def has_place(self, topic: DestinationName) -> bool:
         """Whether a message on this topic stays within `max_topics`."""
@@ -166,14 +167,19 @@ class RetainedTable:
 
     # Changing.
 
-    def put(self, revision: Revision, message: Message | None) -> None:
-        """Replaces the topic's revision, and keeps `message`. With a full store it lasts only until a restart."""
+    def put(self, revision: Revision, message: Message | None, was_given_room: bool = False) -> None:
+        """Replaces the topic's revision, and keeps `message`.
+
+        One that was given room is stored whatever has happened since, because its sender is told so. With a full store,
+        any other lasts only until a restart.
+        """
         self._remove(revision.topic)
         message = message or Message()
         message.destination, message.arrival, message.transaction_id = revision.topic, revision.version, None
-        message.persistent = self.can_store(message.size())
+        message.persistent = was_given_room or self._storage.can_store(message)
         queue = self._queue_for(revision)
-        if queue.no_space_reason(message) is None and (revision.is_cleared() or self.has_place(revision.topic)):
+        has_place = revision.is_cleared() or self.has_place(revision.topic)
+        if was_given_room or (has_place and queue.no_space_reason(message) is None):
             revision.ref = queue.enqueue(message)
         elif not revision.is_cleared():
             # MQTT lets a broker discard a retained message of QoS 0, but the one before it must still go.
@@ -189,7 +195,7 @@ class RetainedTable:
         nearer = Revision(held.topic, held.version, held.checksum, min(hops, held.hops), max(reach, held.reach))
         nearer.ahead_of_live_copy = held.ahead_of_live_copy
         if held.ref is not None and held.ref.queue.is_at_hand(held.ref) and self.can_store(held.ref.size):
-            self.put(nearer, self.load(held).copy())
+            self.put(nearer, self.load(held).copy(), not held.is_cleared())
         else:
             nearer.ref, held.ref = held.ref, None
             self._remove(held.topic)
@@ -236,10 +242,6 @@ class RetainedTable:
         revision = min(islice(self._cleared, _OLDEST_CANDIDATES), key=_version_of)
         self._forgotten_version = max(self._forgotten_version, revision.version)
         self._remove(revision.topic)
-
-
-def has_body(message: Message) -> bool:
-    return message.kind == BLOB or len(message.content or b"") > (4 if message.kind == TEXT else 0)
 
 
 def checksum_of(message: Message) -> int:

@@ -10,6 +10,7 @@ from waystation.core.destinations.registry import Destinations
 from waystation.core.destinations.topic import Topic
 from waystation.core.destinations.virtual import VirtualDestinations
 from waystation.core.intake.plan import Expansion, Plan
+from waystation.core.intake.retain_mark import stored_retained_copies
 from waystation.core.queues.destination import Destination
 from waystation.core.queues.message_ref import MessageRef
 from waystation.core.queues.storage import PATCH_ALLOWANCE_BYTES, Storage
@@ -52,8 +53,8 @@ class Room:
             if reason is not None or not isinstance(plan, Topic):
                 return reason
             most = len(plan.subscriptions()) + self._destinations.audience.relay.stored_copies(message)
-            if self._store.fits(most * message.size()):  # the exact count would evaluate every selector again
-                return None
+            if self._store.fits(most * message.size()) and not stored_retained_copies(message):
+                return None  # the exact count would evaluate every selector again
         return None if self.fits_on_disk(message, plan) else _DISK_FULL
 
     def no_space_in_place_of(self, ref: MessageRef, message: Message, plan: Plan) -> str | None:
@@ -93,6 +94,10 @@ class Room:
         return self._store.cost(copies, copies * (PATCH_ALLOWANCE_BYTES + _longest_names_bytes(plan)))
 
     def stored_copies(self, message: Message, plan: Plan) -> i64:
+        return self.queued_copies(message, plan) + stored_retained_copies(message)
+
+    def queued_copies(self, message: Message, plan: Plan) -> i64:
+        """How many stored queues and subscriptions take the message."""
         if not isinstance(plan, Expansion):
             return plan.stored_copies(message)
         count: i64 = 0

@@ -8,7 +8,8 @@ would go stale.
 from typing import Final
 
 from waystation.core.destinations.topic import TopicSubscription
-from waystation.core.features.retained import RETAINED, Retained, is_set
+from waystation.core.features.retained import RETAINED, Retained
+from waystation.core.intake.retain_mark import is_set
 from waystation.model.destination import TOPIC, DestinationName
 from waystation.model.infos import ConsumerInfo
 from waystation.model.message import Message

@@ -4,7 +4,8 @@ from typing import Final
 
 from mypy_extensions import i64
 
-from waystation.core.features.retained import RETAIN, RETAINED, is_set
+from waystation.core.features.retained import RETAINED
+from waystation.core.intake.retain_mark import RETAIN, is_set
 from waystation.model.body import body_bytes, body_map, bytes_message
 from waystation.model.java_text import to_utf8
 from waystation.model.message import BLOB, MAP, STREAM, TEXT, Message

@@ -1,14 +1,18 @@
 """Retained messages on one broker, which needs no MQTT listener for them."""
 
+from functools import partial
+
 import pytest
 
 from tests.harness.mqtt_device import Device
 from tests.harness.rig import Rig
-from waystation.core.features.retained import RETAIN, RETAINED
+from waystation.core.features.retained import RETAINED
 from waystation.core.features.retained_table import Revision, checksum_of
+from waystation.core.intake.retain_mark import RETAIN
 from waystation.core.queues.records import QueueRecord
 from waystation.model.destination import NOWHERE, topic
-from waystation.model.errors import NoSpaceError
+from waystation.model.errors import NoSpaceError, RefusedError
+from waystation.model.ids import XaTransactionId
 from waystation.model.settings.mqtt import MqttOptions
 
 MARK = {RETAIN: True}
@@ -117,3 +121,51 @@ def test_a_resumed_mqtt_session_gets_the_replicas_that_come_later():
     for name in ("t.0", "t.1"):
         bring_replica(rig, name, "x", 1000)
     assert [(each.topic, each.retain) for each in device.deliveries] == [("t/0", True), ("t/1", True)]
+
+
+def _send_at_once(peer, fill):
+    fill()
+    peer.send("topic://t", "new", **MARK)
+
+
+def _commit(peer, fill):
+    transaction_id = peer.begin()
+    peer.send("topic://t", "new", transaction_id=transaction_id, **MARK)
+    fill()
+    peer.commit(transaction_id)
+
+
+def _commit_prepared(peer, fill):
+    transaction_id = peer.begin(XaTransactionId(1, b"global", b"branch"))
+    peer.send("topic://t", "new", transaction_id=transaction_id, **MARK)
+    peer.prepare(transaction_id)
+    fill()
+    peer.commit(transaction_id, one_phase=False)
+
+
+def _let_a_job_come_due(peer, fill):
+    peer.send("topic://t", "new", AMQ_SCHEDULED_DELAY=1000, **MARK)
+    fill()
+    peer.rig.wait(2000)
+
+
+@pytest.mark.parametrize("send", [_send_at_once, _commit, _commit_prepared, _let_a_job_come_due])
+@pytest.mark.parametrize("is_at_limit", [False, True])
+def test_however_little_room_is_left_a_message_is_refused_or_stored(send, is_at_limit):
+    for room_bytes in range(0, 1500, 20):
+        rig = Rig(scheduler_support=True)
+        peer, plenty = rig.connect(), rig.store.room_bytes
+        peer.send("topic://t", "old", **MARK)
+        try:
+            send(peer, partial(_leave_room, rig.store, room_bytes, is_at_limit))
+            expected = "old" if peer.held or peer.refusals else "new"
+        except RefusedError:
+            expected = "old"
+        rig.crash()
+        _leave_room(rig.store, plenty, False)
+        rig.wait(5000)
+        assert retained(rig) == [expected], room_bytes
+
+
+def _leave_room(store, room_bytes, is_at_limit):
+    store.room_bytes, store.full = room_bytes, is_at_limit

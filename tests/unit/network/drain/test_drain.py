@@ -8,8 +8,8 @@ import pytest
 from simulator.clients import Connection
 from simulator.disk import AMPLE_BYTES
 from tests.harness.simulated_network import finish, links, numbered, reload, rules, speak_version_1
-from waystation.core.features.retained import RETAIN
 from waystation.core.intake.origin import OPERATOR, Origin
+from waystation.core.intake.retain_mark import RETAIN
 from waystation.model.body import text_message
 from waystation.model.destination import queue, topic
 from waystation.model.errors import RefusedError

@@ -6,8 +6,9 @@ import pytest
 
 from simulator.clients import Connection
 from tests.harness.simulated_network import links, numbered, reload, rules
-from waystation.core.features.retained import RETAIN, RETAINED
+from waystation.core.features.retained import RETAINED
 from waystation.core.features.retained_table import MAX_VERSION
+from waystation.core.intake.retain_mark import RETAIN
 from waystation.model.body import body_text, text_message
 from waystation.model.destination import queue, topic
 from waystation.model.settings.policy import ClientIdFilter, PolicyEntry
