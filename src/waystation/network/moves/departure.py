@@ -38,6 +38,9 @@ ALL_PARCELS_BYTES: Final = 8 << 20
 ORDER_MS: Final = 10_000
 """New messages wait this long at most for older ones that are stuck on their way to the old copy."""
 
+_FIRST_PARCEL_BYTES: Final = 32 << 10
+_CROSSING_MS: Final = 1500
+"""Parcels are sized to take this long at most. During a longer one, the newer copy takes this broker for silent."""
 _RETRY_MS: Final = 250
 _BEAT_MS: Final = 1000
 _LONGEST_WAIT_MS: Final = 30_000
@@ -82,6 +85,8 @@ class Departure(Deferred):
         """The messages from this number on came after the last round began, and some broker did not answer it."""
         self._refs: list[MessageRef] = []
         self._size_bytes = 0
+        self._most_bytes = _FIRST_PARCEL_BYTES
+        self._filled_ms = 0
         self._serial = int(copy.queue.storage.next_number()) + int(self._clock.now_ms)
         self._probe_serial = -self._serial
         """Changes whenever messages set out, so that an earlier probe says nothing of them."""
@@ -247,12 +252,13 @@ class Departure(Deferred):
         queue = self.copy.queue
         while len(self._refs) < PARCEL_MESSAGES:
             ref = queue.backlog.oldest_ready()
-            if ref is None or (self._refs and self._size_bytes + ref.size > PARCEL_BYTES):
+            if ref is None or (self._refs and self._size_bytes + ref.size > self._most_bytes):
                 break
             queue.claim(ref)
             self._refs.append(ref)
             self._size_bytes += int(ref.size)
         self._allowance.used_bytes += self._size_bytes
+        self._filled_ms = int(self._clock.ticks_ms)
         self._serial += 1
 
     def _load(self, ref: MessageRef) -> Message:
@@ -304,6 +310,8 @@ class Departure(Deferred):
         self._leave()
         if taken:
             self._progress_ms = int(self._clock.ticks_ms)
+            crossing_bytes = self._size_bytes * _CROSSING_MS // max(self._progress_ms - self._filled_ms, 1)
+            self._most_bytes = min(max(crossing_bytes, _FIRST_PARCEL_BYTES), PARCEL_BYTES)
         self._end_parcel(taken)
         if receipt.get("last"):
             self._told_last = self._target

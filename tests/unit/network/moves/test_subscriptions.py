@@ -637,6 +637,20 @@ def test_backlog_crosses_a_narrow_link_only_once(net):
     assert subscribe(net, west, seconds=45).texts == texts  # once takes 31 s
 
 
+@pytest.mark.parametrize("bytes_per_second", [20_000, 100_000])
+def test_new_message_stays_behind_a_backlog_that_crosses_a_narrow_link(net, bytes_per_second):
+    east, west = wide_chain(net, "east west")
+    leave(net, subscribe(net, east))
+    texts = [text + "x" * 3000 for text in numbered(300)]
+    net.send(east, NEWS, texts)
+    net.narrow(east, west, bytes_per_second)
+    moved = subscribe(net, west, seconds=1)
+    net.send(west, NEWS, ["new"])
+    net.settle(70)
+
+    assert moved.texts == [*texts, "new"]
+
+
 def consume_on_an_island(net, island, neighbour):
     """The subscriber has a message from a copy that nobody else knows of, and its twin waits for the link."""
     net.world.partition(island.name, neighbour.name)
