@@ -15,6 +15,8 @@ ADVISORY_PREFIX: Final = "ActiveMQ.Advisory."
 
 _SCHEMES: Final = {QUEUE: "queue", TOPIC: "topic", TEMP_QUEUE: "temp-queue", TEMP_TOPIC: "temp-topic"}
 _KINDS: Final = {scheme: kind for kind, scheme in _SCHEMES.items()}
+_REMEMBERED_PARTS: Final = 4
+"""A composite keeps up to this many members once they are parsed. Every Java connection subscribes to one of two."""
 
 
 class DestinationName(Name):
@@ -27,7 +29,8 @@ class DestinationName(Name):
         self.is_composite = "," in name
         self.is_advisory = kind == TOPIC and name.startswith(ADVISORY_PREFIX)
         self.words = [word.strip() for word in name.split(".")]
-        self.is_wildcard = not self.is_composite and ("*" in self.words or ">" in self.words)
+        self.is_wildcard = not self.is_composite and _has_wildcard(self.words)
+        self._parts: list[DestinationName] | None = None
         self.shared_topic: DestinationName | None = None
         """For the queue of a shared subscription, the topic that feeds it. No wildcard covers such a queue."""
         if kind == QUEUE and name.startswith(SHARED_PREFIX) and is_shared(name):
@@ -49,8 +52,12 @@ class DestinationName(Name):
         """The members of a composite, each once. Any other destination is its own only member."""
         if not self.is_composite:
             return [self]
-        names = [name.strip() for name in self.name.split(",")]
-        return list(dict.fromkeys([parse_destination(name, self.kind) for name in names if name]))
+        parts = self._parts
+        if parts is None:
+            names = [name.strip() for name in self.name.split(",")]
+            parts = list(dict.fromkeys([parse_destination(name, self.kind) for name in names if name]))
+            self._parts = parts if len(parts) <= _REMEMBERED_PARTS else None
+        return parts.copy()
 
     def matches(self, other: "DestinationName") -> bool:
         """Whether this name or pattern covers all that `other` stands for. As in ActiveMQ, `a.>` covers `a` too."""
@@ -69,7 +76,9 @@ class DestinationName(Name):
         """Whether some destination is covered by both of two names or patterns."""
         if self.kind != other.kind:
             return False
-        for mine, theirs in zip([*self.words, ""], [*other.words, ""], strict=False):
+        for index in range(min(len(self.words), len(other.words)) + 1):
+            mine = self.words[index] if index < len(self.words) else ""
+            theirs = other.words[index] if index < len(other.words) else ""
             if ">" in (mine, theirs):
                 return True
             if mine != theirs and "*" not in (mine, theirs):
@@ -79,6 +88,10 @@ class DestinationName(Name):
     def owner(self) -> str:
         """The id of the connection that made a temporary destination, which is named `<connection>:<number>`."""
         return self.name.rpartition(":")[0]
+
+
+def _has_wildcard(words: list[str]) -> bool:
+    return any(word in ("*", ">") for word in words)
 
 
 def queue(name: str) -> DestinationName:

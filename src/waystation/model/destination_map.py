@@ -11,12 +11,14 @@ from typing import Final, Generic, TypeVar
 
 from mypy_extensions import i64
 
-from waystation.model.destination import NOWHERE, DestinationName
+from waystation.model.destination import NOWHERE, QUEUE, DestinationName
 
 T = TypeVar("T")
 
 _END: Final = "."
 """Stands for the end of a name, since no word has a dot."""
+_ROOTS: Final = ["queue", "topic", "temp-queue", "temp-topic"]
+"""The first word of a path, by kind."""
 _FEW: Final = 16
 """A search tries this many children of a `*` without looking for a cheaper way."""
 _BATCH_VISITS: Final = 32
@@ -109,9 +111,14 @@ class DestinationSearch(Generic[T]):
             below.reverse()
             self._waiting.extend(below)
             return
-        for name in (word, "*", ">"):
-            if name in children and (word != _END or name == ">"):
-                self._waiting.append(children[name])
+        if word != _END:
+            self._await(children.get(word))
+            self._await(children.get("*"))
+        self._await(children.get(">"))
+
+    def _await(self, node: _Node | None) -> None:
+        if node is not None:
+            self._waiting.append(node)
 
     def _choose_start(self, levels: list[_Level]) -> None:
         """Goes down the tree as far as the first wide `*`, and leaps from there if a later word is rare."""
@@ -237,12 +244,17 @@ class DestinationMap(Generic[T]):
         """The nodes from the root to the key's own, or none if it has none."""
         trail = [self._root]
         for word in _path(key):
-            if word not in trail[-1].children:
+            child = trail[-1].children.get(word)
+            if child is None:
                 return []
-            trail.append(trail[-1].children[word])
+            trail.append(child)
         return trail
 
 
 def _path(key: DestinationName) -> list[str]:
-    words = key.words[: key.words.index(">") + 1] if ">" in key.words else key.words
-    return [str(key.kind) if key.shared_topic is None else "shared", *words]
+    path = [_ROOTS[key.kind - QUEUE] if key.shared_topic is None else "shared"]
+    for word in key.words:
+        path.append(word)
+        if word == ">":
+            break
+    return path

@@ -3,7 +3,8 @@
 import struct
 from typing import Final
 
-from mypy_extensions import i64, mypyc_attr
+from librt.strings import BytesWriter, write_u16_be
+from mypy_extensions import i64, mypyc_attr, u8, u16
 
 from waystation.model.errors import PeerError, RefusedError
 from waystation.model.java_text import decode_text, encode_text
@@ -40,10 +41,14 @@ def decode_header(raw: bytes) -> str:
     return text
 
 
-def name_prefix(code: int, text: str) -> bytes:
+def name_prefix(code: i64, text: str) -> bytes:
     """The type code and the text, with which the encoding of most names starts."""
-    raw = encode_header(text)
-    return struct.pack(">BBH", code, 1, len(raw)) + raw
+    raw, writer = encode_header(text), BytesWriter()
+    writer.append(u8(code))
+    writer.append(u8(1))
+    write_u16_be(writer, u16(len(raw)))
+    writer.write(raw)
+    return writer.getvalue()
 
 
 class BrokerId(Name):
@@ -107,8 +112,6 @@ class ProducerId(Name):
         self.connection = connection
         self.session = session
         self.value = value
-        self.hash_code: i64 = hash(self.raw)
-        """Kept, since every dispatch and acknowledgement needs it and `hash` makes a new object each time."""
 
     def walk(self, coder: Coder) -> None:
         coder.text(self.connection)

@@ -55,6 +55,8 @@ class Name(Structure):
 
     def __init__(self, raw: bytes) -> None:
         self.raw = raw
+        self.hash_code: i64 = hash(raw) >> 4
+        """Kept, since `hash` makes a new object each time. The shift lets compiled code return it without one."""
 
     def type_code(self) -> i64:
         return self.raw[0]
@@ -66,7 +68,7 @@ class Name(Structure):
         return self is other or (isinstance(other, Name) and self.raw == other.raw)
 
     def __hash__(self) -> int:
-        return hash(self.raw)
+        return self.hash_code
 
     def __repr__(self) -> str:
         return str(self)

@@ -200,6 +200,8 @@ class Session:
         """Calls `handler.on_sent` or `handler.on_refused`: at once, or after `handler.on_held` if there is no room."""
         client = self.client
         assert client is not None
+        if message.response_required:
+            self.connection.touch()  # so that its answer leaves before the dispatch: the producer is idle until then
         if message.response_required or message.is_in_conversation():
             self._turn.batching.note_waiting()
         else:

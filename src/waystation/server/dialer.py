@@ -13,6 +13,7 @@ from waystation.runtime.connection import Connection, Transport
 from waystation.server.errors import StartError
 from waystation.server.loop_driver import LoopDriver
 from waystation.server.sockets import Socket
+from waystation.server.tcp_options import set_tcp_options
 from waystation.server.tls import dialling_context, explain
 
 _LONGEST_WAIT_MS: Final = 5000
@@ -59,13 +60,15 @@ class SocketDialer(Dialer):
         wait_ms = min(endpoint.connect_timeout_ms or _LONGEST_WAIT_MS, _LONGEST_WAIT_MS)
         try:
             async with asyncio.timeout(wait_ms / 1000):
-                await self._driver.loop.create_connection(
+                transport, _ = await self._driver.loop.create_connection(
                     lambda: Socket(self._driver, self.sockets, on_connected, endpoint.write_timeout_ms),
                     _THIS_MACHINE.get(endpoint.host, endpoint.host),
                     endpoint.port,
                     ssl=self._context(endpoint),
                     server_hostname=(endpoint.server_name or None) if endpoint.tls else None,
                 )
+            if not transport.is_closing():
+                set_tcp_options(transport.get_extra_info("socket"))
             return
         except TimeoutError:
             reason = f"there was no answer within {wait_ms} ms"

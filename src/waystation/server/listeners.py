@@ -21,6 +21,7 @@ from waystation.server.loop_driver import LoopDriver
 from waystation.server.protocols import Acceptor, port_acceptor
 from waystation.server.published_address import published_address
 from waystation.server.sockets import Socket, SocketTransport
+from waystation.server.tcp_options import set_tcp_options
 from waystation.server.tls import listening_context
 from waystation.server.websocket import WebSockets
 
@@ -63,6 +64,8 @@ class Port:
             self._server = await bind_server(new_protocol, settings.host, settings.port)
         except OSError as error:
             raise self._unavailable(error) from error
+        for each in self._server.sockets:
+            set_tcp_options(each)
         self.number = self._server.sockets[0].getsockname()[1]
         if self.closed:  # `close` was called during the wait
             self._server.close()

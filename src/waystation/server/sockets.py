@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import os
-import socket
 from collections.abc import Callable
 from typing import Final, cast
 
@@ -19,7 +18,6 @@ LINGER_S: Final = 5.0
 """How long a closed connection may take to read what it was last sent."""
 
 _WRITE_BUFFER_BYTES: Final = 256 << 10
-_TCP_OPTIONS: Final = {"TCP_KEEPIDLE": 60, "TCP_KEEPINTVL": 15, "TCP_KEEPCNT": 4, "TCP_NOTSENT_LOWAT": 256 << 10}
 
 
 class SocketTransport(Transport):
@@ -86,7 +84,6 @@ class Socket(asyncio.Protocol):
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         stream = self._transport = cast(asyncio.Transport, transport)
         stream.set_write_buffer_limits(_WRITE_BUFFER_BYTES)
-        _set_options(stream)
         self._authorities = authorities_of(stream)
         self._driver.tell(lambda: self._open(SocketTransport(stream)))
         if self._connection is None:
@@ -158,16 +155,3 @@ class Socket(asyncio.Protocol):
             descriptor = transport.get_extra_info("socket").fileno()
             while not (connection.closed or connection.stalled) and (data := os.read(descriptor, 1 << 18)):
                 self._driver.receive(connection, data)
-
-
-def _set_options(transport: asyncio.Transport) -> None:
-    """Turns on TCP keep-alive, which finds vanished peers even if they asked for no heartbeats.
-
-    It also limits what the kernel keeps unsent. The broker holds memory for each message in there until it is settled.
-    """
-    with contextlib.suppress(OSError):  # the peer may be gone already
-        raw = transport.get_extra_info("socket")
-        raw.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
-        for name, value in _TCP_OPTIONS.items():
-            if hasattr(socket, name):
-                raw.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)

@@ -47,6 +47,9 @@ _KINDS: Final = {QUEUE: "Queue", TOPIC: "Topic", TEMP_QUEUE: "TempQueue", TEMP_T
 _CONNECTIONS: Final = DestinationName(TOPIC, ADVISORY_PREFIX + "Connection")
 _BRIDGES: Final = DestinationName(TOPIC, ADVISORY_PREFIX + "NetworkBridge")
 _ANONYMOUS_PRODUCERS: Final = DestinationName(TOPIC, ADVISORY_PREFIX + "Producer.Anonymous")
+_ALL_PRODUCERS: Final = DestinationName(TOPIC, ADVISORY_PREFIX + "Producer.>")
+_ALL_CONSUMERS: Final = DestinationName(TOPIC, ADVISORY_PREFIX + "Consumer.>")
+_EVERY: Final = {kind: DestinationName(kind, ">") for kind in _KINDS}
 _DESTINATIONS: Final = {kind: DestinationName(TOPIC, ADVISORY_PREFIX + word) for kind, word in _KINDS.items()}
 
 
@@ -197,13 +200,12 @@ class Advisories(Observer):
         told = replay.told
         for kind, topic in _DESTINATIONS.items():
             if replay.wants(topic):
-                for target in self._destinations.each_matching(DestinationName(kind, ">")):
+                for target in self._destinations.each_matching(_EVERY[kind]):
                     if target is not None and target.destination not in told:
                         self.on_destination(target, True)
                     yield True
         connections = replay.wants(_CONNECTIONS)
-        producers = replay.wants(DestinationName(TOPIC, ADVISORY_PREFIX + "Producer.>"))
-        consumers = replay.wants(DestinationName(TOPIC, ADVISORY_PREFIX + "Consumer.>"))
+        producers, consumers = replay.wants(_ALL_PRODUCERS), replay.wants(_ALL_CONSUMERS)
         for client in list(self._clients.values()) if connections or producers or consumers else []:
             if not (client.closed or client.info.connection_id in told):
                 self.on_client(client, True)

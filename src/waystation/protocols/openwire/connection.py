@@ -194,8 +194,6 @@ class OpenWireConnection(Handler):
         message.size_as_sent = message.size()
         claims.check_message(client, message)
         message.excess_bytes = max(self._channel.frames.command_bytes() - message.size_as_sent, 0)
-        if message.response_required:
-            self._channel.touch()  # so that its answer leaves before the dispatch: the producer is idle until then
         self._session.send(message, self._sends)
 
     # Acknowledgements.
