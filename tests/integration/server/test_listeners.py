@@ -1,7 +1,9 @@
 """Listeners' addresses and options, on real sockets."""
 
+import re
 import socket
 import ssl
+import subprocess
 
 import pytest
 import websocket
@@ -12,6 +14,7 @@ from tests.harness.jms import destination
 from tests.harness.listeners import Listening
 from tests.harness.ports import free_port
 from tests.harness.served import opening
+from tests.harness.waiting import wait_until
 from waystation.model.settings.transport import PublishedAddress
 from waystation.server.binding import wildcard_socket
 from waystation.server.published_address import published_address
@@ -193,3 +196,11 @@ def test_peers_are_told_the_published_address(new_broker):
             more = connection.recv(4096)
             assert more, heard
             heard += more
+
+
+@pytest.mark.parametrize("listener", ["any4", "stomp"])
+def test_an_accepted_connection_is_probed_after_a_silent_minute(broker, listener):
+    with dial(broker, listener) as connection:
+        ends = f"sport = :{broker.ports[listener]} and dport = :{connection.getsockname()[1]}"
+        probed = re.compile(rb"timer:\(keepalive,(\d+sec|1min),")
+        wait_until(lambda: probed.search(subprocess.check_output(["ss", "-tno", ends])), "a keep-alive timer")

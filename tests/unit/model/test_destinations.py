@@ -56,6 +56,12 @@ def test_composite_has_each_member_once_and_may_mix_kinds():
     assert queue("a, topic://b,,a").parts() == [queue("a"), topic("b")]
 
 
+def test_changing_the_list_of_a_composites_members_leaves_it_as_it_was():
+    composite = queue("a,b")
+    composite.parts().pop()
+    assert composite.parts() == [queue("a"), queue("b")]
+
+
 def test_destination_is_read_back_from_its_text():
     temporary = DestinationName(TEMP_QUEUE, "ID:host-1:0:7")
     assert [parse_destination(str(each), TOPIC) for each in (queue("a"), temporary)] == [queue("a"), temporary]

@@ -144,3 +144,12 @@ def test_a_slow_subscriber_holds_the_publisher_back_and_nothing_is_lost(qos):
     rig.settle()
     assert (reader.payloads, sender.wire.closed) == (sent, True)
     assert sender.ids(PUBACK) == list(range(1, 21)) * qos
+
+
+def test_a_publisher_is_answered_before_its_message_is_passed_on():
+    rig, order = Rig(), []
+    devices = {"subscriber": Device(rig, "subscriber").subscribe("t", 1), "publisher": Device(rig, "publisher")}
+    for name, device in devices.items():
+        device.wire.write = lambda pieces, name=name: order.append(name)
+    devices["publisher"].publish("t", b"x", 1)
+    assert order == ["publisher", "subscriber"]
