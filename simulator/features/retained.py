@@ -7,6 +7,8 @@ from simulator.ledger import Draft, Sent
 
 _TOPIC = "topic://state"
 _SPREAD_MS = 5000
+_READ_MS = 500
+"""A login, a subscription and a fetch from a distant store can take over 100 ms together."""
 
 
 class Retained(Feature):
@@ -28,7 +30,7 @@ class Retained(Feature):
         if connected and not (self.ledger.restored_ms or self.ledger.copied_ms):
             self.world.run(_SPREAD_MS)
             readers = {node.name: log_in(node).consume(_TOPIC, retroactive=True) for node in nodes}
-            self.world.run(100)
+            self.world.run(_READ_MS)
             self._check({name: reader.texts for name, reader in readers.items()})
 
     def _check(self, shown: dict[str, list[str]]) -> None:
