@@ -49,7 +49,7 @@ class InactiveDestinations:
             since_ms, earlier_uses = before.get(target, (ticks_ms, -1))
             if uses != earlier_uses:
                 self._idle[target] = (ticks_ms, uses)
-            elif ticks_ms - since_ms < policy.inactive_timeout_before_gc_ms:
+            elif ticks_ms - since_ms < policy.inactive_timeout_before_gc_ms or not _is_wound_up(target):
                 self._idle[target] = (since_ms, uses)
             else:
                 log.info(
@@ -73,3 +73,9 @@ class InactiveDestinations:
         # A send does not bring a virtual topic's consumer queue back, so what is published after its removal is lost.
         wanted = local_consumers > 0 or target.destination in self._current.settings.destinations
         return wanted and self._virtual.is_subscription(target.destination)
+
+
+def _is_wound_up(target: Destination) -> bool:
+    if not isinstance(target, Queue) or target.dispatcher.ownership is None:
+        return True
+    return target.dispatcher.ownership.wind_up(target)

@@ -51,6 +51,10 @@ class Ownership:
         """Called just before a subscriber takes a message that was ruled LOCAL."""
         raise NotImplementedError
 
+    def wind_up(self, queue: Queue) -> bool:
+        """Whether an idle queue may go. It must stay while it alone knows where a group's earlier messages went."""
+        raise NotImplementedError
+
 
 class Dispatcher:
     def __init__(self, storage: Storage, backlog: Backlog, policy: PolicyEntry) -> None:

@@ -28,6 +28,9 @@ FITS: Final = 2
 """The broker has a consumer for the group."""
 NO_BID: Final = 3
 
+WINDING_UP: Final = -1
+"""The `idle_ms` of a question that comes from an idle queue, for which no message waits."""
+
 
 @dataclass
 class Bid(Structure):

@@ -6,6 +6,8 @@ from simulator.clients import Connection
 from tests.harness.simulated_network import finish, numbered
 from tests.unit.network.forwarding.test_group_order import either, leave_behind, triangle
 from waystation.model.destination import queue
+from waystation.model.settings.policy import PolicyEntry
+from waystation.network.forwarding.owners.lines import GIVE_UP_MS
 from waystation.network.routing.bids import LineMark, LineProgress
 
 GROUP = {"group_id": "g"}
@@ -137,3 +139,43 @@ def test_messages_that_have_no_way_to_the_new_consumer_hold_nothing_up(net, dupl
     net.settle(10)
 
     assert heir[-1:] == ["next"]
+
+
+def _chain_that_removes_idle_queues(net):
+    policy = PolicyEntry(
+        queue(">"), gc_inactive_destinations=True, gc_with_network_consumers=True, inactive_timeout_before_gc_ms=2000
+    )
+    entry, middle, old = nodes = net.brokers("entry middle old", policies=(policy,), destination_purge_period_ms=500)
+    entry.link(middle, duplex=True, ttl=2)
+    middle.link(old, duplex=True, ttl=2)
+    net.start()
+    return nodes
+
+
+@either
+def test_idle_queues_on_the_way_stay_until_the_earlier_messages_have_finished(net, how):
+    entry, middle, old = _chain_that_removes_idle_queues(net)
+    producer, leaver = leave_behind(net, (entry, old), how)
+    net.settle(10)
+    heir = net.work(entry, "orders", exclusive=not how)
+    net.lengthen(middle, old, 400)
+    leaver.close()
+    for text in numbered(15)[5:]:
+        net.settle(0.2)
+        producer.send("orders", text, **how)
+    net.settle(20)
+
+    assert heir == numbered(15)
+
+
+@pytest.mark.parametrize("acknowledges", [True, False])
+def test_an_idle_queue_goes_once_its_groups_have_finished_or_stand_still(net, acknowledges):
+    entry, middle, old = _chain_that_removes_idle_queues(net)
+    _, consumer = leave_behind(net, (entry, old), GROUP)
+    net.settle(10)
+    assert middle.has("orders")
+    if acknowledges:
+        finish(consumer)
+    net.settle(3 if acknowledges else GIVE_UP_MS / 1000)
+
+    assert not middle.has("orders")

@@ -62,6 +62,8 @@ class Line:
         # While it is watched.
         self.askers: dict[Link, int] = {}
         """The peers that wait for it, and when each last asked."""
+        self.winds_up = False
+        """Only an idle queue waits for it, to be removed. No message does, so one that a consumer holds counts too."""
         self.asked_for: i64 = 0
         """The highest number that they have asked about. It may never have come here."""
         self.told: i64 = 0
@@ -79,6 +81,7 @@ class Line:
 
     def allows(self, step: Step) -> bool:
         """Whether a message may go this way now. If not, it is held."""
+        self.winds_up = False
         self._take_back(step)
         awaited = self._awaited_by(step)
         is_behind = _is_before(self._waiting, step) or _is_before(self._held, step) or _is_before(self._jumper, step)
@@ -157,7 +160,7 @@ class Line:
         return not (is_behind_released or _is_ready(self._waiting) or _is_ready(self._jumper))
 
     def give_up(self) -> None:
-        if self.awaited or self.askers:
+        if self.awaited or self.askers or self.winds_up:
             self.finished = max(self.finished, self.highest)
         self._waiting = self._held = self._jumper = None
 

@@ -18,7 +18,7 @@ from waystation.network.forwarding.link import Link
 from waystation.network.forwarding.owners.line import HERE, Line, Step
 from waystation.network.forwarding.owners.notes import Note, address, noted
 from waystation.network.forwarding.queue_stream import QueueStream
-from waystation.network.routing.bids import LineMark, LineProgress
+from waystation.network.routing.bids import WINDING_UP, LineMark, LineProgress
 from waystation.network.routing.next_hop import NextHop
 from waystation.runtime.clock import Timer
 from waystation.runtime.turn import DeferredCall
@@ -82,6 +82,15 @@ class Lines:
     def is_holding(self) -> bool:
         return self._holders > 0
 
+    def wind_up(self) -> bool:
+        """Returns whether all that went to peers has finished, and asks about the rest."""
+        unfinished = [line for line in self._lines.values() if line.away()]
+        self._turn.spend(len(self._lines) // 16, 0)
+        for line in unfinished:
+            line.winds_up = line.winds_up or line not in self._watched
+            self._watch(line)
+        return not unfinished
+
     def note_arrival(self, group: str, note: Note, ref: MessageRef) -> None:
         self._line(group, note.entry).note_arrival(Step(note.number, HERE, ref, 0), note.finished)
 
@@ -131,6 +140,7 @@ class Lines:
         line = self._line(mark.group, mark.entry)
         line.askers[link], line.told = int(self._clock.ticks_ms), -1
         line.asked_for = max(line.asked_for, mark.number)
+        line.winds_up = mark.idle_ms == WINDING_UP and (line.winds_up or line not in self._watched)
         self._watch(line)
         self._look_soon(line)
 
@@ -238,6 +248,7 @@ class Lines:
         elif ticks_ms - line.progress_ms >= GIVE_UP_MS:
             line.give_up()
             line.progress_ms, reach = ticks_ms, line.reach(ticks_ms)
+        reach = line.finished if line.winds_up else reach
         line.askers = {link: ms for link, ms in line.askers.items() if ticks_ms - ms < _ASKER_MS}
         if reach >= line.highest:  # any later one was refused, came before a restart, or went to another queue
             reach = max(reach, line.asked_for)
@@ -247,8 +258,9 @@ class Lines:
                 outbox.add(link, False, LineMark(line.group, line.entry, reach, ticks_ms - line.progress_ms))
         if line.first_held and line.may_go_on(ticks_ms):
             self._release(line)
-        if not line.first_held and (not line.askers or reach >= line.highest):
-            line.askers = {}
+        is_awaited_here = line.first_held > 0 or (line.winds_up and len(line.away()) > 0)
+        if not is_awaited_here and (not line.askers or reach >= line.highest):
+            line.askers, line.winds_up = {}, False
             self._watched.pop(line, None)
 
     def _ask_about(self, line: Line, links: dict[str, Link], outbox: "_Outbox") -> None:
@@ -262,7 +274,9 @@ class Lines:
                 line.finished = max(line.finished, step.number)  # its path has broken
             elif is_time and (step.precedes or step.ref.state == GONE):
                 line.asked_ms = self._clock.ticks_ms
-                outbox.add(link, True, LineMark(line.group, line.entry, step.number))
+                outbox.add(
+                    link, True, LineMark(line.group, line.entry, step.number, WINDING_UP if line.winds_up else 0)
+                )
 
 
 class _Outbox:

@@ -77,6 +77,10 @@ class NetworkOwnership(Ownership):
     def keeps_back(self, ref: MessageRef, message: Message) -> bool:
         return self._owners(ref.queue).followers.keeps_back(ref, message)
 
+    def wind_up(self, queue: Queue) -> bool:
+        owners = self.by_queue.get(queue)
+        return owners is None or owners.lines.wind_up()
+
     def awaits_earlier(self, queue: Queue) -> bool:
         """Whether the queue holds messages back for earlier ones of their group."""
         owners = self.by_queue.get(queue)
