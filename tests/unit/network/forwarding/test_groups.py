@@ -504,3 +504,23 @@ def test_other_producers_go_on_while_a_message_waits_for_an_owner(net):
     other.send("orders", "plain")
     net.settle(5)
     assert consumer.texts == ["plain", "grouped"]
+
+
+def test_a_broker_keeps_to_its_answer_when_a_query_outruns_the_news_of_its_consumer(net):
+    old, new = net.brokers("old new")
+    old.link(new)
+    new.link(old)
+    net.start()
+    shares = [net.work(old, "orders")]
+    [demand] = [end.other for end in net.world.connections if end.host == old.host and end.far_host == new.host]
+    demand.write = lambda pieces, write=demand.write: net.world.after(600, lambda: write(pieces))
+    newcomer = Connection(new).consume("orders")
+    for node in (new, old):
+        producer = Connection(node)
+        for group in GROUPS:
+            producer.send("orders", group, group_id=group)
+        net.settle(0.1)
+    net.settle(5)
+
+    assert all(owners([*shares, newcomer.texts]))
+    assert len(shares[0]) + len(newcomer.texts) == 2 * 30

@@ -3,7 +3,7 @@
 from mypy_extensions import i64
 
 from waystation.core.queues.message_ref import MessageRef
-from waystation.network.routing.bids import NOBODY
+from waystation.network.routing.bids import NOBODY, Bid
 
 
 class Tenure:
@@ -34,6 +34,9 @@ class Placement:
         """The lowest number of a message that a subscriber has passed over, since it was not the way to `broker`."""
         self.first_held: i64 = 0
         """The same for messages that wait for an answer."""
+        self.conceded = NOBODY
+        """A better bid than this broker's, whose query came before the news of its consumer."""
+        self.conceded_until_ms: i64 = 0
 
         # While it is being asked about.
         self.selectors: tuple[str, ...] | None = None
@@ -53,6 +56,10 @@ class Placement:
         """Kept after it has ended, to tell which messages the consumer has left."""
         self.closing: MessageRef | None = None
         """The last message that a consumer took, if that closes the group."""
+
+    def concede(self, bid: Bid, until_ms: i64) -> None:
+        """Counts the bid for as long as its broker may be unknown here, and so not be asked."""
+        self.conceded, self.conceded_until_ms = bid, until_ms
 
     def decline(self, number: i64) -> None:
         self.first_declined = min(self.first_declined or number, number)

@@ -288,7 +288,10 @@ class QueueOwners:
             place = self._places.get(rival.group) or self._new_place(rival.group)
             if place.selectors is not None and rival.beats(place.rival):
                 place.rival = rival
-            bids.append(self._bid(place, selectors))
+            own = self._bid(place, selectors)
+            if own.grade in (CHOSEN, FITS) and rival.beats(own) and not self._is_reached(place, rival):
+                self._place(rival.group).concede(rival, self._clock.ticks_ms + NEWCOMER_MS)
+            bids.append(own)
         self._queries.pass_on(link, query, bids)
 
     def _bid(self, place: Placement, selectors: tuple[str, ...]) -> Bid:
@@ -392,7 +395,8 @@ class QueueOwners:
 
     def _winner(self, place: Placement, bid: Bid) -> Bid:
         selectors = place.selectors or ()
-        for other in (place.rival, self._bid(place, selectors)):
+        conceded = place.conceded if self._clock.ticks_ms < place.conceded_until_ms else NOBODY
+        for other in (place.rival, conceded, self._bid(place, selectors)):
             if other.beats(bid):
                 bid = other
         if bid.grade == FITS and place.favourite and self._ways.serves(place.favourite, selectors):
