@@ -28,6 +28,10 @@ class SendWindow:
     def is_open(self) -> bool:
         return self.sent_bytes - self._arrived_bytes < self.limit_bytes
 
+    def has_arrived(self, through_bytes: i64) -> bool:
+        """Whether all has arrived up to where `sent_bytes` was `through_bytes`."""
+        return self._arrived_bytes >= through_bytes
+
     def note_arrival(self, through_bytes: i64, delay_ms: i64, round_trip_ms: i64) -> None:
         """Records that all has arrived up to where `sent_bytes` was `through_bytes`.
 

@@ -524,3 +524,24 @@ def test_a_broker_keeps_to_its_answer_when_a_query_outruns_the_news_of_its_consu
 
     assert all(owners([*shares, newcomer.texts]))
     assert len(shares[0]) + len(newcomer.texts) == 2 * 30
+
+
+def test_a_first_consumer_takes_no_group_while_the_news_of_it_is_behind_a_backlog(net):
+    near, far = net.chain("near far")
+    net.work(far, "bulk")
+    net.narrow(near, far, 20_000)
+    bulk = Connection(near)
+    for text in numbered(25):
+        bulk.send("bulk", text + "." * 4000)
+    net.settle(0.1)
+    consumers = []
+    for node in (near, far):
+        consumers.append(Connection(node).consume("orders"))
+        producer = Connection(node)
+        for group in GROUPS:
+            producer.send("orders", group, group_id=group)
+        net.settle(2)
+    net.settle(15)
+
+    assert sum(map(len, owners([each.texts for each in consumers]))) == 30
+    assert sum(len(each.texts) for each in consumers) == 2 * 30

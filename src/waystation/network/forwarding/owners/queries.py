@@ -33,6 +33,22 @@ class _Round:
         self.complete = True
 
 
+class _Asked:
+    """One link's part of a round."""
+
+    def __init__(self, link: Link, this: _Round, ticks_ms: int) -> None:
+        self.link = link
+        self.round = this
+        self._behind_bytes = link.share.window.sent_bytes
+        self._patient_until_ms = ticks_ms + _TIMEOUT_MS
+
+    def is_held_up(self, ticks_ms: int) -> bool:
+        """Whether the query is still behind earlier messages on a live link. So is the news of its consumer."""
+        link = self.link
+        is_live = ticks_ms < self._patient_until_ms and link.channel.silent_ms() < NEWCOMER_MS
+        return is_live and not link.share.window.has_arrived(self._behind_bytes)
+
+
 class OwnerQueries:
     def __init__(self, own_id: BrokerId, turn: Turn, table: RouteTable, sending: dict[NextHop, Link]) -> None:
         self._own_id = own_id
@@ -41,7 +57,7 @@ class OwnerQueries:
         self._sending = sending
         self._floods = Floods(turn.clock, sending)
         self._last_number = 0
-        self._open: dict[int, tuple[Link, _Round]] = {}
+        self._open: dict[int, _Asked] = {}
         self._check = Timer(turn.clock, self._give_up_on_lost)
 
     def ask(self, query: OwnerQuery, floods: bool, done: Callable[[list[Bid], bool], None]) -> None:
@@ -79,9 +95,9 @@ class OwnerQueries:
 
     def on_reply(self, link: Link, reply: OwnerReply) -> None:
         asked = self._open.get(reply.number)
-        if asked is None or asked[0] is not link:
+        if asked is None or asked.link is not link:
             return
-        this = asked[1]
+        this = asked.round
         if len(reply.bids) != len(this.bids):
             raise PeerError(f"it answered with {len(reply.bids)} bids for {len(this.bids)} groups")
         self._turn.spend(len(reply.bids) // _BIDS_PER_STEP, 0)
@@ -106,7 +122,7 @@ class OwnerQueries:
         for link, brokers in targets.items():
             if link.finds_owners:
                 self._last_number += 1
-                self._open[self._last_number] = (link, this)
+                self._open[self._last_number] = _Asked(link, this, int(self._turn.clock.ticks_ms))
                 this.unanswered += 1
                 behind = tuple([BrokerId(each) for each in brokers])
                 link.channel.write(
@@ -127,15 +143,18 @@ class OwnerQueries:
             this.done(this.bids, this.complete)
 
     def _close(self, number: int, complete: bool) -> None:
-        this = self._open.pop(number)[1]
+        this = self._open.pop(number).round
         this.unanswered -= 1
         this.complete = this.complete and complete
         if not this.unanswered:
             this.done(this.bids, this.complete)
 
     def _give_up_on_lost(self) -> None:
-        for number, (link, this) in list(self._open.items()):
-            if link.channel.closed or self._turn.clock.ticks_ms > this.due_ms:
+        ticks_ms = int(self._turn.clock.ticks_ms)
+        for number, asked in list(self._open.items()):
+            if ticks_ms > asked.round.due_ms and asked.is_held_up(ticks_ms):
+                asked.round.due_ms = ticks_ms + NEWCOMER_MS
+            if asked.link.channel.closed or ticks_ms > asked.round.due_ms:
                 self._close(number, False)
         if self._open:
             self._check.set(_CHECK_MS)
